@@ -1,0 +1,1 @@
+"""A real Kubernetes cluster made of Linux namespaces. See docs/lab.md."""
