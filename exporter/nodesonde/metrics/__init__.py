@@ -1,0 +1,1 @@
+"""The one catalogue of metrics, and the only code that imports prometheus_client."""

@@ -1,0 +1,108 @@
+"""Every metric, once. The reference is generated from this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+PREFIX = "nodesonde_"
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    name: str
+    type: Literal["counter", "gauge", "histogram"]
+    help: str
+    labels: tuple[str, ...] = ()
+    buckets: tuple[float, ...] = ()
+
+
+_DNS = ("server", "name", "kind", "style", "family")
+_PATH = ("target_node", "target_zone", "path", "protocol", "port", "family", "source_network")
+_PEER = ("target_node", "target_zone", "family")
+_CREATE = ("mode", "target_namespace")
+_CREATE_BUCKETS = (0.025, 0.1, 0.25, 1, 2.5, 5, 10, 30)
+
+BUILD = Metric("build_info", "gauge", "1, with the version and the part that runs.", ("version", "component"))
+API_REQUESTS = Metric("api_requests_total", "counter", "Requests sent to the API server, watches included.")
+
+DNS_QUERIES = Metric("dns_queries_total", "counter", "DNS lookups made.", _DNS)
+DNS_FAILURES = Metric("dns_failures_total", "counter", "DNS lookups that failed.", (*_DNS, "reason"))
+DNS_DURATION = Metric(
+    "dns_query_duration_seconds",
+    "histogram",
+    "Time to the answer of a direct query for a cluster name.",
+    ("server",),
+    (0.001, 0.005, 0.025, 0.2, 1),
+)
+DNS_STRAYS = Metric(
+    "dns_stray_replies_total", "counter", "Replies that were malformed, mismatched or late.", ("server", "reason")
+)
+DNS_LAG = Metric(
+    "dns_beacon_lag_seconds",
+    "gauge",
+    "For how long after a change of the beacon record the server was seen to serve an older one.",
+    ("server",),
+)
+
+POD_CREATES = Metric("pod_creates_total", "counter", "Pod creates made.", _CREATE)
+POD_CREATE_FAILURES = Metric("pod_create_failures_total", "counter", "Pod creates that failed.", (*_CREATE, "reason"))
+POD_CREATE_DURATION = Metric(
+    "pod_create_duration_seconds", "histogram", "Time until a pod create ended, in any way.", _CREATE, _CREATE_BUCKETS
+)
+CONTROL_CREATES = Metric("control_creates_total", "counter", "Dry-run ConfigMap creates made, as the pods' control.")
+CONTROL_CREATE_FAILURES = Metric(
+    "control_create_failures_total", "counter", "Dry-run ConfigMap creates that failed.", ("reason",)
+)
+CONTROL_CREATE_DURATION = Metric(
+    "control_create_duration_seconds", "histogram", "Time until a ConfigMap create ended.", (), _CREATE_BUCKETS
+)
+
+MESH_PROBES = Metric("mesh_probes_total", "counter", "Probes sent to peers.", _PATH)
+MESH_FAILURES = Metric("mesh_failures_total", "counter", "Probes to peers that failed.", (*_PATH, "reason"))
+MESH_RTT = Metric("mesh_rtt_seconds", "gauge", "The last UDP round trip to the peer's pod. Absent while none.", _PEER)
+MESH_LOSS = Metric("mesh_loss_ratio", "gauge", "The share of recent bursts' packets that did not come back.", _PEER)
+MESH_LARGEST = Metric("mesh_largest_packet_bytes", "gauge", "The largest IP packet that last came back.", _PEER)
+
+AGENT = Metric(
+    "agent_info", "gauge", "1, with the node's zone and the agent's network.", ("source_zone", "source_network")
+)
+LOOP_LAG = Metric("agent_lag_seconds", "gauge", "The longest that the agent was lately kept from running.")
+PUBLISHED = Metric("agent_summary_published", "gauge", "1 if the last write of the agent's Lease worked.")
+
+FINDING = Metric(
+    "finding",
+    "gauge",
+    "1 while a finding lasts.",
+    ("cause", "subject", "severity", "area", "target_namespace"),
+)
+LEADER = Metric("coordinator_leader", "gauge", "1 on the coordinator that leads.")
+DIAGNOSED = Metric("diagnosis_timestamp_seconds", "gauge", "When the leader last finished a diagnosis.")
+DIAGNOSIS_DURATION = Metric("diagnosis_duration_seconds", "gauge", "How long that diagnosis took.")
+AGENTS_EXPECTED = Metric("agents_expected", "gauge", "Ready nodes that should have an agent.")
+AGENTS_REPORTING = Metric("agents_reporting", "gauge", "Those of them with a current summary.")
+POD_STARTUP_DURATION = Metric(
+    "pod_startup_duration_seconds",
+    "histogram",
+    "Time that a canary spent in a phase: admitted, scheduled, sandbox, running, deleted.",
+    ("phase",),
+    (0.1, 0.25, 0.5, 1, 2, 3, 5, 10, 30),
+)
+CANARIES = Metric("canaries_total", "counter", "Canary pods that were admitted.")
+CANARY_FAILURES = Metric("canary_failures_total", "counter", "Canaries that never got through a phase.", ("phase",))
+CANARY_STARTUP = Metric(
+    "canary_startup_seconds", "gauge", "From create to running, for the 20 slowest nodes of late.", ("target_node",)
+)
+
+AGENT_METRICS = (
+    *(BUILD, API_REQUESTS, AGENT, LOOP_LAG, PUBLISHED),
+    *(DNS_QUERIES, DNS_FAILURES, DNS_DURATION, DNS_STRAYS, DNS_LAG),
+    *(POD_CREATES, POD_CREATE_FAILURES, POD_CREATE_DURATION),
+    *(CONTROL_CREATES, CONTROL_CREATE_FAILURES, CONTROL_CREATE_DURATION),
+    *(MESH_PROBES, MESH_FAILURES, MESH_RTT, MESH_LOSS, MESH_LARGEST),
+)
+"""Each also has the label `source_node`."""
+
+COORDINATOR_METRICS = (
+    *(BUILD, API_REQUESTS, FINDING, LEADER, DIAGNOSED, DIAGNOSIS_DURATION, AGENTS_EXPECTED, AGENTS_REPORTING),
+    *(POD_CREATES, POD_CREATE_FAILURES, POD_CREATE_DURATION),
+    *(POD_STARTUP_DURATION, CANARIES, CANARY_FAILURES, CANARY_STARTUP),
+)

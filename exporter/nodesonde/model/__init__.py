@@ -1,0 +1,1 @@
+"""Plain frozen types. Imports nothing of ours."""

@@ -1,0 +1,40 @@
+"""What the API server says about the cluster, beside what the agents measured."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nodesonde.model.admission import AdmissionFacts
+from nodesonde.model.canaries import CanaryFacts
+from nodesonde.model.nodes import Node
+from nodesonde.model.workloads import WorkloadFacts
+
+
+@dataclass(frozen=True, slots=True)
+class Inspections:
+    """What is looked into once for the whole cluster. The coordinator publishes it; None means not inspected."""
+
+    admission: AdmissionFacts | None = None
+    canaries: CanaryFacts | None = None
+    workloads: WorkloadFacts | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Absence:
+    """What is known of a node whose agent has no current summary."""
+
+    since: float
+    pod: str = ""
+    pod_ready: bool = False
+    pod_state: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    now: float
+    nodes: Mapping[str, Node] = field(default_factory=dict)
+    installation: str = ""
+    interval: float = 10
+    absences: Mapping[str, Absence] = field(default_factory=dict)
+    fading: frozenset[str] = frozenset()
+    """Nodes whose kubelet has stopped renewing its Lease. Kubernetes is about to report them itself."""
+    inspections: Inspections = Inspections()

@@ -1,0 +1,25 @@
+"""A node, reduced to what diagnosis needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+ZONE_LABEL = "topology.kubernetes.io/zone"
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    ready: bool = True
+    ready_since: float = 0
+    """When `ready` last changed."""
+    leaving: bool = False
+    """Cordoned, marked by an autoscaler for removal, or being deleted."""
+    wants_agent: bool = True
+    addresses: tuple[str, ...] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[tuple[str, str, str], ...] = ()
+    """Key, value and effect."""
+
+    @property
+    def zone(self) -> str:
+        return self.labels.get(ZONE_LABEL, "")

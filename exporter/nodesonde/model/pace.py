@@ -1,0 +1,18 @@
+"""How often agents write, by the size of the cluster. Agents keep to it, and diagnosis waits for it."""
+
+WRITES_PER_SECOND = 40
+"""What all agents together write to the API server in the long run, at most."""
+
+
+def heartbeat(nodes: int) -> float:
+    return max(15.0, nodes / WRITES_PER_SECOND)
+
+
+def spread(nodes: int) -> float:
+    """Over how many seconds the writes are spread when every agent has news at once."""
+    return nodes / 250
+
+
+def settling(interval: float, nodes: int) -> float:
+    """Seconds from a first failure until every agent that can see the fault has confirmed and written it."""
+    return interval + 10 + spread(nodes)

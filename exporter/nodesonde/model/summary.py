@@ -1,0 +1,84 @@
+"""What an agent tells the rest of the cluster.
+
+Every time is in seconds since the epoch on the API server's clock, so that nodes' clocks may differ.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Generic, NamedTuple, TypeVar
+
+from nodesonde.model.checks import ApiCheck, Check, DnsCheck, Family, Path, PathCheck
+from nodesonde.model.observations import Reason
+
+C_co = TypeVar("C_co", bound=Check, covariant=True)
+
+
+class Result(NamedTuple, Generic[C_co]):
+    """The recent attempts of one check. With no failures it is a control."""
+
+    check: C_co
+    attempts: int
+    failures: int = 0
+    reason: Reason | None = None
+    detail: str = ""
+    seconds: float = 0
+    value: float = 0
+    since: float = 0
+    """When this run of failures began."""
+    ended: float = 0
+    """When it ended, or 0 while it lasts. One that just ended still explains what others have yet to see end."""
+    ever_passed: bool = True
+
+    @property
+    def failing(self) -> bool:
+        return self.failures > 0 and not self.ended
+
+
+class Topic(StrEnum):
+    SERVICE_MISSING = "service_missing"  # about: NAMESPACE/NAME
+    SERVICE_EMPTY = "service_empty"  # about: NAMESPACE/NAME
+    NO_REPLICAS = "no_replicas"  # about: NAMESPACE/NAME of the DNS Service
+    NAMES_LEFT_OUT = "names_left_out"  # about: how many
+    RIGHT_MISSING = "right_missing"  # about: "VERB RESOURCE"
+    PORT_UNAVAILABLE = "port_unavailable"  # about: NUMBER/PROTOCOL
+    STARVED = "starved"  # about: the lag in seconds
+
+
+class Notice(NamedTuple):
+    """Something that an agent knows without probing."""
+
+    topic: Topic
+    about: str
+    detail: str = ""
+    since: float = 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Summary:
+    """Results are listed only for an area, or a peer, with trouble. What was asked and is not listed passes."""
+
+    node: str
+    written_at: float
+    heartbeat: float = 15
+    """Seconds until the next summary is due, at the latest."""
+    network: Path = Path.POD
+    """Where the agent runs."""
+    version: str = ""
+    dns_service: str = ""
+    servers: Mapping[str, str] = field(default_factory=dict)
+    """The DNS servers that it asks, each with its node ("" for the Service address and the node's cache)."""
+    peers: Mapping[Family, tuple[str, ...]] = field(default_factory=dict)
+    peer_port: int = 0
+    ports: tuple[str, ...] = ()
+    """The listed ports that it answers on, as NUMBER/PROTOCOL."""
+    dns: tuple[Result[DnsCheck], ...] = ()
+    paths: tuple[Result[PathCheck], ...] = ()
+    api: tuple[Result[ApiCheck], ...] = ()
+    notices: tuple[Notice, ...] = ()
+    via: str = ""
+    """Who passed it on, if the agent could not write it itself. Set by the reader."""
+
+    def is_current(self, now: float) -> bool:
+        """Whether it still speaks for its node. The margin outlasts a restart of the API server."""
+        return now - self.written_at <= self.heartbeat + 60

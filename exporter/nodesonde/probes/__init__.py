@@ -1,0 +1,1 @@
+"""One attempt in, one Observation out. Knows neither Kubernetes nor Prometheus."""
