@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import shutil
 import signal
 import subprocess
 import time
@@ -38,12 +39,24 @@ def wait_for(what, condition, timeout=60, every=0.5):
         time.sleep(every)
 
 
-def _started_at(pid):
+def remove_tree(directory):
+    """Removes a directory, unless something is mounted inside it and would be emptied too."""
+    if f" {directory}/" in Path("/proc/self/mountinfo").read_text():
+        raise LabError(f"something is mounted under {directory}; unmount it first")
+    if directory.exists():
+        shutil.rmtree(directory)
+
+
+def _stat(pid, field):
+    """A field of /proc/PID/stat, numbered as in proc(5)."""
     try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except OSError:
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[field - 3])
+    except (OSError, IndexError):
         return None
-    return int(fields[19])
+
+
+def _started_at(pid):
+    return _stat(pid, 22)
 
 
 @dataclass(frozen=True)
@@ -73,6 +86,11 @@ class Process:
     def alive(self):
         with self._handle() as handle:
             return handle is not None and not select.select([handle], [], [], 0)[0]
+
+    def children(self):
+        pids = [int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit()]
+        found = [Process.of(pid) for pid in pids if _stat(pid, 4) == self.pid]
+        return found if self.alive else []
 
     def signal(self, number):
         with self._handle() as handle, contextlib.suppress(ProcessLookupError):

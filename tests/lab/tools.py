@@ -184,6 +184,7 @@ SOURCES = {
     "ctr": Unpacked("containerd"),
     "busybox": Unpacked("busybox-static", ("busybox", "../../bin/busybox")),
     "actionlint": Conda("actionlint"),
+    "bridge": System("iproute2"),
     "buildah": System("buildah"),
     "chromium": System("chromium"),
     "cni-bridge": System("containernetworking-plugins", "/usr/lib/cni/bridge"),

@@ -1,0 +1,117 @@
+"""The images that the lab runs. No registry is involved: each is an archive that the nodes import."""
+
+import hashlib
+import io
+import json
+import os
+import platform
+import shutil
+import ssl
+import tarfile
+import tempfile
+from pathlib import Path
+
+from tests.lab.processes import run
+from tests.lab.tools import CACHE, REPOSITORY, locked, step, tool
+
+BUSYBOX = "localhost/busybox:lab"
+COREDNS = "localhost/coredns:lab"
+PRODUCT = "localhost/nodesonde"
+BASE = "localhost/python-base:lab"
+IDLE = ["/bin/sh", "-c", "trap exit TERM; sleep 2000000000 & wait"]
+ARCHIVES = CACHE / "images"
+PRODUCT_ARCHIVE = ARCHIVES / "nodesonde.tar"
+
+
+def _add(archive, name, content):
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.mode = len(content), 0o755
+    archive.addfile(entry, io.BytesIO(content))
+
+
+def _single_program(image, program, entrypoint, aliases=()):
+    path = ARCHIVES / f"{program.name}.tar"
+    if path.exists():
+        return path
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as files:
+        _add(files, f"bin/{program.name}", program.read_bytes())
+        for alias in set(aliases) - {program.name}:
+            link = tarfile.TarInfo(f"bin/{alias}")
+            link.type, link.linkname = tarfile.SYMTYPE, program.name
+            files.addfile(link)
+    config = {
+        "os": "linux",
+        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+        "config": {"Entrypoint": entrypoint, "Env": ["PATH=/bin"]},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer.getvalue()).hexdigest()}"]},
+    }
+    manifest = [{"Config": "config.json", "RepoTags": [image], "Layers": ["layer.tar"]}]
+    ARCHIVES.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path.with_suffix(".partial"), "w") as archive:
+        _add(archive, "layer.tar", layer.getvalue())
+        _add(archive, "config.json", json.dumps(config).encode())
+        _add(archive, "manifest.json", json.dumps(manifest).encode())
+    return path.with_suffix(".partial").rename(path)
+
+
+def system_archives():
+    busybox = tool("busybox")
+    return [
+        _single_program(BUSYBOX, busybox, IDLE, run(busybox, "--list").stdout.split()),
+        _single_program(COREDNS, tool("coredns"), ["/bin/coredns"]),
+    ]
+
+
+def _privately(*command, **options):
+    # With mounts of its own, a build that is interrupted leaves nothing mounted.
+    return run("unshare", "--mount", "--propagation=private", *command, timeout=1200, **options)
+
+
+def _buildah(*arguments, **options):
+    store = (f"--root={CACHE}/buildah/store", f"--runroot={CACHE}/buildah/run", "--storage-driver=overlay")
+    return _privately(tool("buildah"), *store, *arguments, **options)
+
+
+def _build(tag, context, *flags):
+    return _buildah("bud", "--isolation=chroot", "--pull-never", "--quiet", f"--tag={tag}", *flags, context).stdout
+
+
+def _build_base():
+    """Debian with Python, in place of the official image. It trusts the certificates that this machine trusts."""
+    if _buildah("inspect", "--type=image", BASE, check=False).returncode == 0:
+        return
+    with step("building a Python base image from Debian, once"), tempfile.TemporaryDirectory() as context:
+        _privately(
+            tool("mmdebstrap"),
+            "--variant=essential",
+            "--include=python3,python3-venv,ca-certificates",
+            "--dpkgopt=path-exclude=/usr/share/doc/*",
+            "--dpkgopt=path-exclude=/usr/share/locale/*",
+            "--dpkgopt=path-exclude=/usr/share/man/*",
+            "bookworm",
+            f"{context}/root.tar",
+        )
+        trust = "/etc/ssl/certs/ca-certificates.crt"
+        shutil.copy(os.environ.get("PIP_CERT") or ssl.get_default_verify_paths().cafile or trust, f"{context}/trust")
+        Path(context, "Dockerfile").write_text(
+            f"FROM scratch\nADD root.tar /\nCOPY trust {trust}\n"
+            f"ENV PIP_CERT={trust} PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n"
+        )
+        _build(BASE, context)
+
+
+def build_product():
+    """Builds the project's Dockerfile from the working tree into PRODUCT_ARCHIVE, and returns a tag for that build."""
+    ARCHIVES.mkdir(parents=True, exist_ok=True)
+    with locked("images"):
+        _build_base()
+        with step("building the nodesonde image"):
+            identity = _build(f"{PRODUCT}:lab", REPOSITORY, "--layers", f"--build-arg=BASE={BASE}").split()[-1]
+            exported = PRODUCT_ARCHIVE.with_suffix(".id")
+            if not exported.exists() or exported.read_text() != identity:
+                exported.unlink(missing_ok=True)
+                PRODUCT_ARCHIVE.unlink(missing_ok=True)
+                _buildah("push", "--quiet", identity, f"docker-archive:{PRODUCT_ARCHIVE}:{PRODUCT}:lab")
+                exported.write_text(identity)
+    return f"lab-{identity[:12]}"

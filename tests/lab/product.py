@@ -1,0 +1,128 @@
+"""nodesonde in the lab: installing it, and asking it."""
+
+import json
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.lab import images
+from tests.lab.errors import LabError
+from tests.lab.monitoring import fetch
+from tests.lab.processes import wait_for
+from tests.lab.tools import REPOSITORY, step
+
+NAMESPACE = RELEASE = "nodesonde"
+CHART = REPOSITORY / "deploy/helm/nodesonde"
+VALUES = Path(__file__).with_name("values.yaml")
+COMMAND = Path(sys.executable).with_name("nodesonde")
+SELECTOR = "app.kubernetes.io/name=nodesonde"
+
+
+@dataclass(frozen=True)
+class Report:
+    """One run of `nodesonde diagnose --output json`. Times are time.monotonic()."""
+
+    started: float
+    ended: float
+    exit_code: int
+    output: str
+    errors: str
+
+    @property
+    def body(self):
+        try:
+            return json.loads(self.output)
+        except ValueError:
+            return {}
+
+    @property
+    def alarms(self):
+        """The findings above `info`."""
+        return [finding for finding in self.body.get("findings", ()) if finding["severity"] != "info"]
+
+    @property
+    def conclusive(self):
+        return "findings" in self.body and self.exit_code == (1 if self.alarms else 0)
+
+    def __str__(self):
+        return f"exit {self.exit_code} after {self.ended - self.started:.0f} s\n{self.output}{self.errors}"
+
+
+class Product:
+    def __init__(self, lab):
+        self._lab = lab
+        self._tag_file = lab.directory / "image-tag"
+
+    def deploy(self, *helm_flags, tag=None):
+        """Builds the image from the working tree, loads it and installs or upgrades the chart."""
+        tag = tag or images.build_product()
+        if not self._tag_file.exists() or self._tag_file.read_text() != tag:
+            self._tag_file.write_text(tag)
+            with step("loading the image"), ThreadPoolExecutor() as pool:
+                list(pool.map(self.load_into, self._lab.nodes.values()))
+        with step("installing the chart"):
+            self.upgrade(*helm_flags)
+        self._lab.monitoring.reload()
+
+    def load_into(self, node):
+        if self._tag_file.exists():
+            node.load(images.PRODUCT_ARCHIVE)
+            node.ctr("images", "tag", "--force", f"{images.PRODUCT}:lab", self.image)
+
+    @property
+    def image(self):
+        return f"{images.PRODUCT}:{self._tag_file.read_text()}"
+
+    def upgrade(self, *helm_flags):
+        """`helm upgrade --install` with the lab's values and the loaded image. Returns when it has rolled out."""
+        self._lab.helm(
+            *("upgrade", "--install", RELEASE, CHART, f"--namespace={NAMESPACE}", "--create-namespace"),
+            *(f"--values={VALUES}", f"--set=image.tag={self._tag_file.read_text()}", *helm_flags),
+        )
+        self.wait_for_rollout()
+
+    def wait_for_rollout(self):
+        try:
+            self._lab.wait_for_rollout(NAMESPACE, "daemonset,deployment", f"--selector={SELECTOR}")
+        except LabError as error:
+            raise LabError(f"{error}\n{self.state()}") from None
+
+    def pods(self, component="agent"):
+        return self._lab.pods(NAMESPACE, f"{SELECTOR},app.kubernetes.io/component={component}")
+
+    def metrics(self, pod):
+        """The exposition of an agent or a coordinator."""
+        ports = [port for container in pod["spec"]["containers"] for port in container.get("ports", ())]
+        port = next(port["containerPort"] for port in ports if port.get("name") == "metrics")
+        return fetch(self._lab.cp, f"http://{pod['status']['podIP']}:{port}/metrics")
+
+    def run(self, *arguments):
+        """Runs the command from this virtual environment on the host `cp`, and returns the CompletedProcess."""
+        return self._lab.cp.run(COMMAND, *arguments, env=self._lab.environment, check=False, timeout=120)
+
+    def diagnose(self):
+        started = time.monotonic()
+        done = self.run("diagnose", "--output", "json")
+        return Report(started, time.monotonic(), done.returncode, done.stdout, done.stderr)
+
+    def wait_until_healthy(self, timeout=120):
+        def healthy():
+            report, nodes = self.diagnose(), len(self._lab.nodes)
+            if report.exit_code or report.body.get("agents", {}).get("reporting") != nodes:
+                raise LabError(str(report))
+            return report
+
+        return wait_for("a clean diagnosis from every agent", healthy, timeout, every=2)
+
+    def state(self):
+        """What to read when a test fails: the pods, the agents' summaries and the end of the logs."""
+        where = f"--namespace={NAMESPACE}"
+        annotations = r"{range .items[*]}{.metadata.name} {.spec.renewTime} {.metadata.annotations}{'\n'}{end}"
+        calls = (
+            ("get", "pods", "--all-namespaces", "--output=wide"),
+            ("get", "leases", where, f"--output=jsonpath={annotations}"),
+            ("logs", where, f"--selector={SELECTOR}", "--prefix", "--tail=15", "--ignore-errors"),
+        )
+        return "\n".join(done.stdout + done.stderr for done in (self._lab.try_kubectl(*call) for call in calls))
