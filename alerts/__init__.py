@@ -1,0 +1,1 @@
+"""The one source of the plain rule file and of the chart's PrometheusRule."""
