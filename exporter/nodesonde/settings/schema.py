@@ -1,94 +1,197 @@
 """Every setting, with its default and meaning. The reference and the chart's schema are generated from this."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from nodesonde.settings import kinds, values
+from nodesonde.settings.problems import Key, Problem, SettingsError
 from nodesonde.settings.values import Duration, ListedPort, ServiceName
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_default=True)
 
 
 class Dns(Section):
-    enabled: bool = Field(default=True, description="Probe DNS.")
-    services: tuple[ServiceName, ...] = Field(default=(), description="Services to resolve, as NAMESPACE/NAME.")
-    external_names: tuple[str, ...] = Field(
+    enabled: Annotated[bool, kinds.SWITCH] = Field(default=True, description="Probe DNS.")
+    services: Annotated[tuple[ServiceName, ...], kinds.list_of("Services", values.service_name, 20)] = Field(
+        default=(), description="Services to resolve, as NAMESPACE/NAME."
+    )
+    external_names: Annotated[tuple[str, ...], kinds.list_of("DNS names", values.domain_name, 10)] = Field(
         default=(), description="Names outside the cluster to resolve. No other is asked."
     )
-    server_service: ServiceName | None = Field(
+    server_service: Annotated[ServiceName | None, kinds.optional("Service", values.service_name)] = Field(
         default=None,
         description="The DNS Service. By default the one that has the pod's nameserver address, or kube-dns.",
     )
-    cluster_domain: str | None = Field(default=None, description="By default read from the pod's search list.")
-    node_cache: str | None = Field(
+    cluster_domain: Annotated[str | None, kinds.optional("DNS name", values.domain_name)] = Field(
+        default=None, description="By default read from the pod's search list."
+    )
+    node_cache: Annotated[str | None, kinds.optional("IP address", values.address)] = Field(
         default=None, description="The address of NodeLocal DNSCache. Found by itself where it is the pod's nameserver."
     )
-    timeout: Duration = Field(default=2, description="How long a query may take.")
-    slow_after: Duration = Field(default=0.2, description="An answer for a cluster name that takes longer is slow.")
-    ttl: Duration = Field(default=30, description="How long an old answer is allowed. A longer TTL in an answer wins.")
-    beacon_interval: Duration = Field(default=30, description="How often the coordinator changes the beacon record.")
+    timeout: Annotated[Duration, kinds.duration("250ms", "5s")] = Field(
+        default=2, description="How long a query may take."
+    )
+    slow_after: Annotated[Duration, kinds.duration("1ms", "5s")] = Field(
+        default=0.2, description="An answer for a cluster name that takes longer is slow."
+    )
+    ttl: Annotated[Duration, kinds.duration("0s", "1h")] = Field(
+        default=30, description="How long an old answer is allowed. A longer TTL in an answer wins."
+    )
+    beacon_interval: Annotated[Duration, kinds.duration("1s", "1h")] = Field(
+        default=30, description="How often the coordinator changes the beacon record."
+    )
 
 
 class Canary(Section):
-    enabled: bool = Field(default=True, description="Start real pods, node after node.")
-    interval: Duration = Field(default=15, description="The pause between two canaries.")
-    slow_after: Duration = Field(default=5, description="A start-up that takes longer is slow.")
-    timeout: Duration = Field(default=30, description="A canary that does not run by then has failed.")
-    priority_class: str = Field(default="", description="The canaries' PriorityClass. The chart sets its own.")
+    enabled: Annotated[bool, kinds.SWITCH] = Field(default=True, description="Start real pods, node after node.")
+    interval: Annotated[Duration, kinds.duration("1s", "24h")] = Field(
+        default=15, description="The pause between two canaries."
+    )
+    slow_after: Annotated[Duration, kinds.duration("100ms", "10m")] = Field(
+        default=5, description="A start-up that takes longer is slow."
+    )
+    timeout: Annotated[Duration, kinds.duration("1s", "10m")] = Field(
+        default=30, description="A canary that does not run by then has failed."
+    )
+    priority_class: Annotated[str, kinds.NAME] = Field(
+        default="", description="The canaries' PriorityClass. The chart sets its own."
+    )
 
 
 class Pods(Section):
-    enabled: bool = Field(default=True, description="Time dry-run pod creates.")
-    namespaces: tuple[str, ...] = Field(default=(), description="Where to try, besides nodesonde's own namespace.")
-    creates_per_second: float = Field(
+    enabled: Annotated[bool, kinds.SWITCH] = Field(default=True, description="Time dry-run pod creates.")
+    namespaces: Annotated[tuple[str, ...], kinds.NAMESPACES] = Field(
+        default=(), description="Where to try, besides nodesonde's own namespace."
+    )
+    creates_per_second: Annotated[float, kinds.number(0.001, 100)] = Field(
         default=1, description="The whole cluster's budget of dry runs, controls included."
     )
-    timeout: Duration = Field(default=60, description="How long a create may take.")
-    slow_after: Duration = Field(default=1, description="A create that takes longer is slow.")
-    image: str = Field(default="", description="The test pod's image. By default nodesonde's own.")
-    labels: dict[str, str] = Field(
+    timeout: Annotated[Duration, kinds.duration("1s", "5m")] = Field(
+        default=60, description="How long a create may take."
+    )
+    slow_after: Annotated[Duration, kinds.duration("10ms", "5m")] = Field(
+        default=1, description="A create that takes longer is slow."
+    )
+    image: Annotated[str, kinds.NAME] = Field(
+        default="", description="The test pod's image. By default nodesonde's own."
+    )
+    labels: Annotated[dict[str, str], kinds.LABELS] = Field(
         default={}, description="Labels of the test pod, for policies and webhook selectors."
     )
-    annotations: dict[str, str] = Field(default={}, description="Annotations of the test pod.")
-    spec: dict[str, Any] = Field(default={}, description="Merged into the test pod's spec.")
+    annotations: Annotated[dict[str, str], kinds.ANNOTATIONS] = Field(
+        default={}, description="Annotations of the test pod."
+    )
+    spec: Annotated[dict[str, Any], kinds.MAPPING] = Field(default={}, description="Merged into the test pod's spec.")
     canary: Canary = Canary()
 
 
 class Mesh(Section):
-    enabled: bool = Field(default=True, description="Probe the paths between nodes.")
-    ports: tuple[ListedPort, ...] = Field(default=(), description="Ports to try between agents: 2888, or 53/udp.")
-    peer_port: int = Field(default=9756, description="Where agents answer each other, on TCP and UDP.")
-    host_port: int = Field(
+    enabled: Annotated[bool, kinds.SWITCH] = Field(default=True, description="Probe the paths between nodes.")
+    ports: Annotated[tuple[ListedPort, ...], kinds.list_of("ports", values.listed_port, 8)] = Field(
+        default=(), description="Ports to try between agents: 2888, or 53/udp."
+    )
+    peer_port: Annotated[int, kinds.PORT] = Field(
+        default=9756, description="Where agents answer each other, on TCP and UDP."
+    )
+    host_port: Annotated[int, kinds.PORT] = Field(
         default=9756, description="The TCP port tried at a peer's node address. A refusal counts as reached."
     )
-    host_network_ports: tuple[int, ...] = Field(
+    host_network_ports: Annotated[tuple[int, ...], kinds.list_of("TCP ports", values.tcp_port, 8)] = Field(
         default=(10250,), description="TCP ports that the optional host-network agents try between nodes."
     )
-    timeout: Duration = Field(default=1, description="How long a peer may take to answer.")
+    timeout: Annotated[Duration, kinds.duration("50ms", "10s")] = Field(
+        default=1, description="How long a peer may take to answer."
+    )
 
 
 class Workloads(Section):
-    enabled: bool = Field(default=True, description="Look for stuck rollouts and volumes.")
-    namespaces: tuple[str, ...] = Field(default=(), description="Where to look. Empty means everywhere.")
-    stuck_after: Duration = Field(default=300, description="How long a pod may fail before its workload is stuck.")
-    max_findings: int = Field(default=20, description="The most workload findings at once.")
+    enabled: Annotated[bool, kinds.SWITCH] = Field(default=True, description="Look for stuck rollouts and volumes.")
+    namespaces: Annotated[tuple[str, ...], kinds.NAMESPACES] = Field(
+        default=(), description="Where to look. Empty means everywhere."
+    )
+    stuck_after: Annotated[Duration, kinds.duration("1s", "24h")] = Field(
+        default=300, description="How long a pod may fail before its workload is stuck."
+    )
+    max_findings: Annotated[int, kinds.count(1, 1000)] = Field(
+        default=20, description="The most workload findings at once."
+    )
 
 
-class Settings(Section):
-    interval: Duration = Field(default=10, description="How often each check is made.")
-    metrics_port: int = Field(default=9755, description="The port of /metrics, /healthz, /readyz and the status page.")
-    log_level: Literal["debug", "info", "warning", "error"] = Field(
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(extra="forbid", frozen=True, enable_decoding=False)
+
+    interval: Annotated[Duration, kinds.duration("1s", "10m")] = Field(
+        default=10, description="How often each check is made."
+    )
+    metrics_port: Annotated[int, kinds.PORT] = Field(
+        default=9755, description="The port of /metrics, /healthz, /readyz and the status page."
+    )
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], kinds.LOG_LEVEL] = Field(
         default="info", description="The least that is logged."
     )
-    node_selector: dict[str, str] = Field(
+    node_selector: Annotated[dict[str, str], kinds.LABELS] = Field(
         default={}, description="Labels of the nodes that should have an agent. The chart sets it from the agents' own."
     )
-    runbook_url: str = Field(
+    runbook_url: Annotated[str, kinds.URL] = Field(
         default="", description="Where the runbooks are published. By default the coordinator's copy."
     )
     dns: Dns = Dns()
     pods: Pods = Pods()
     mesh: Mesh = Mesh()
     workloads: Workloads = Workloads()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # The variables are `parse`'s to give: `diagnose` reads an installation's, not its own.
+        return (init_settings,)
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if problems := [*self._fit_timeouts(), *self._port_clashes()]:
+            raise SettingsError(*problems)
+        return self
+
+    def _fit_timeouts(self) -> Iterator[Problem]:
+        for name in ("dns", "mesh"):
+            section: Dns | Mesh = getattr(self, name)
+            if section.timeout <= self.interval:
+                continue
+            if "timeout" in section.model_fields_set:
+                timeout, interval = map(values.write_duration, (section.timeout, self.interval))
+                yield Problem((name, "timeout"), f"{timeout} is longer than the interval, {interval}")
+            else:
+                object.__setattr__(self, name, section.model_copy(update={"timeout": self.interval}))
+
+    def _port_clashes(self) -> Iterator[Problem]:
+        if self.metrics_port == self.mesh.peer_port:
+            key = ("mesh", "peer_port") if "peer_port" in self.mesh.model_fields_set else ("metrics_port",)
+            yield Problem(key, f"metrics_port and mesh.peer_port are both {self.metrics_port}")
+        own = {self.metrics_port: "metrics_port", self.mesh.peer_port: "mesh.peer_port"}
+        for port in self.mesh.ports:
+            if port.number in own:
+                yield Problem(("mesh", "ports"), f"{port.number} is taken: it is nodesonde's own {own[port.number]}")
+
+
+def section_of(field: FieldInfo) -> type[Section] | None:
+    return type(field.default) if isinstance(field.default, Section) else None
+
+
+def every_setting(section: type[BaseModel] = Settings, at: Key = ()) -> Iterator[tuple[Key, kinds.Kind, FieldInfo]]:
+    for name, field in section.model_fields.items():
+        if inner := section_of(field):
+            yield from every_setting(inner, (*at, name))
+        else:
+            yield (*at, name), next(item for item in field.metadata if isinstance(item, kinds.Kind)), field
