@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from nodesonde.model.checks import VIP
 from nodesonde.model.report import Cell, Health, NodeState, NodeView
-
-SERVICE_ADDRESS = "vip"
 
 
 class Mark(StrEnum):
@@ -91,8 +90,8 @@ def badness(counts: Counter[Health]) -> tuple[int, int]:
 def dns_matrix(nodes: Sequence[NodeView], *, rows: int, columns: int) -> Matrix:
     servers = by_target(nodes, dns_cells)
     # The Service address is every replica's control, so it is always shown.
-    ranked = sorted(servers, key=lambda name: (name != SERVICE_ADDRESS, badness(servers[name]), natural(name)))
-    shown = sorted(ranked[:columns], key=lambda name: (name == SERVICE_ADDRESS, natural(name)))
+    ranked = sorted(servers, key=lambda name: (name != VIP, badness(servers[name]), natural(name)))
+    shown = sorted(ranked[:columns], key=lambda name: (name == VIP, natural(name)))
     counts = {node.name: tally(dns_cells(node).values()) for node in nodes}
     ordered = sorted(nodes, key=lambda node: natural(node.name))
     if len(nodes) > rows:

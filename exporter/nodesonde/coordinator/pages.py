@@ -1,0 +1,95 @@
+"""The coordinator's read-only pages. Every link is relative, so they work behind any proxy's prefix."""
+
+import asyncio
+import gzip
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple
+
+from aiohttp import web
+
+from nodesonde.model.report import Report
+from nodesonde.report import html, json
+
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Vary": "Accept-Encoding",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class _Body(NamedTuple):
+    plain: bytes
+    gzipped: bytes | None = None
+
+
+class _Rendering:
+    """One form of the latest report, made once however many ask, and in a thread: a large cluster's takes a while."""
+
+    def __init__(self, render: Callable[[Report], str]) -> None:
+        self._render = render
+        self._latest: tuple[Report, asyncio.Task[_Body]] | None = None
+
+    async def of(self, report: Report) -> _Body:
+        if self._latest is None or self._latest[0] is not report:
+            self._latest = report, asyncio.create_task(asyncio.to_thread(self._make, report))
+        # One reader who hangs up must not cancel it for the others.
+        return await asyncio.shield(self._latest[1])
+
+    def _make(self, report: Report) -> _Body:
+        plain = self._render(report).encode()
+        return _Body(plain, gzip.compress(plain, compresslevel=5))
+
+
+def routes(latest: Callable[[], Awaitable[Report | None]], runbook_url: str) -> list[web.RouteDef]:
+    """`latest` returns the same Report object until there is a newer one."""
+    page = _Rendering(partial(html.render, live=True))
+    document = _Rendering(partial(json.render, runbook_url=runbook_url))
+
+    async def status(request: web.Request) -> web.Response:
+        if (report := await latest()) is None:
+            return _reply(request, _Body((await asyncio.to_thread(html.waiting)).encode()), status=503)
+        return _reply(request, await page.of(report), policy=html.policy(scripted=True, live=True))
+
+    async def report_json(request: web.Request) -> web.Response:
+        if (report := await latest()) is None:
+            return _reply(request, _Body(b'{"error": "no diagnosis yet"}\n'), "application/json", status=503)
+        return _reply(request, await document.of(report), "application/json")
+
+    return [
+        web.get("/", status),
+        web.get("/report.json", report_json),
+        web.get("/runbooks", _to_runbook_index),
+        web.get("/runbooks/", _runbook_index),
+        web.get("/runbooks/{name}.md", _runbook),
+    ]
+
+
+async def _to_runbook_index(_: web.Request) -> web.Response:
+    return web.Response(status=308, headers={**_HEADERS, "Location": "runbooks/"})
+
+
+async def _runbook_index(request: web.Request) -> web.Response:
+    return _reply(request, _Body((await asyncio.to_thread(html.runbook_index)).encode()))
+
+
+async def _runbook(request: web.Request) -> web.Response:
+    page = await asyncio.to_thread(html.runbook, request.match_info["name"])
+    if page is None:
+        return _reply(request, _Body(b"There is no such runbook. They are listed at runbooks/.\n"), "text/plain", 404)
+    return _reply(request, _Body(page.encode()))
+
+
+def _reply(
+    request: web.Request, body: _Body, content_type: str = "text/html", status: int = 200, policy: str = ""
+) -> web.Response:
+    headers = {**_HEADERS, "Content-Security-Policy": f"{policy or html.policy()}; frame-ancestors 'none'"}
+    content = body.plain
+    if body.gzipped and "gzip" in request.headers.get("Accept-Encoding", ""):
+        content, headers["Content-Encoding"] = body.gzipped, "gzip"
+    if status == 503:
+        headers["Retry-After"] = "5"
+    return web.Response(body=content, status=status, headers=headers, content_type=content_type, charset="utf-8")

@@ -1,0 +1,55 @@
+"""Headless Chromium, for the tests of the status page and for its picture in the docs.
+
+python -m tests.browser report.html docs/images/status-page.png [--dark] [--width 1280]
+"""
+
+import argparse
+import asyncio
+import contextlib
+from pathlib import Path
+
+from playwright.async_api import async_playwright
+
+from tests.lab.tools import tool
+
+# Without these, Chromium calls its maker's servers at every start.
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextlib.asynccontextmanager
+async def chromium():
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=tool("chromium"), args=FLAGS)
+        try:
+            yield browser
+        finally:
+            await browser.close()
+
+
+async def screenshot(html_file, png_file, *, dark=False, width=1280):
+    """The whole page, as it looked when its data was fresh."""
+    address = Path(html_file).resolve().as_uri()
+    async with chromium() as browser:
+        page = await browser.new_page(
+            viewport={"width": width, "height": 400}, color_scheme="dark" if dark else "light"
+        )
+        await page.goto(address)
+        await page.clock.set_fixed_time(float(await page.locator("#report").get_attribute("data-observed")) + 3)
+        await page.reload()
+        await page.screenshot(path=png_file, full_page=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Take a picture of a saved status page.")
+    parser.add_argument("html_file")
+    parser.add_argument("png_file")
+    parser.add_argument("--dark", action="store_true")
+    parser.add_argument("--width", type=int, default=1280)
+    asyncio.run(screenshot(**vars(parser.parse_args())))
