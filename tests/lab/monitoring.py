@@ -69,6 +69,23 @@ def _routing():
     }
 
 
+def _command(name):
+    if name != "alertmanager":
+        return [tool(name)]
+    # Debian's build reads its templates from /usr/share, so it gets a view of its own in which they are there.
+    mount = 'mount -t overlay -o "lowerdir=$0:/usr/share" overlay /usr/share && exec "$@"'
+    return [
+        "unshare",
+        "--mount",
+        "--propagation=private",
+        "sh",
+        "-c",
+        mount,
+        tool(name).parents[1] / "share",
+        tool(name),
+    ]
+
+
 class Monitoring:
     def __init__(self, lab):
         self._lab = lab
@@ -91,7 +108,7 @@ class Monitoring:
             ("alertmanager", ALERTMANAGER_PORT, f"--storage.path={self.directory}/alerts", "--cluster.listen-address="),
         ):
             common = (f"--config.file={self.directory}/{name}.yaml", f"--web.listen-address=127.0.0.1:{port}")
-            daemons.start(name, [*cp.enter, tool(name), *common, *flags])
+            daemons.start(name, [*cp.enter, *_command(name), *common, *flags])
             daemons.wait_until(name, lambda port=port: fetch(cp, f"http://127.0.0.1:{port}/-/ready"))
         daemons.wait_until("frontdesk", lambda: self.url)
 

@@ -124,6 +124,7 @@ class Daemons:
 
     def start(self, name, command, environment=None):
         self.stop(name)
+        self.log(name).unlink(missing_ok=True)  # So that the last run cannot be taken for this one.
         self.directory.mkdir(parents=True, exist_ok=True)
         words = [str(word) for word in command]
         pid = os.posix_spawnp(

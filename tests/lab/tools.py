@@ -112,7 +112,8 @@ class Unpacked:
 
     def find(self, name):
         name = self.rename[1] if name == self.rename[0] else name
-        return self.root / "usr/bin" / name if self.root.exists() else None
+        places = (self.root / "usr/bin" / name, self.root / "bin" / name)
+        return next((path for path in places if path.exists()), None)
 
     def install(self):
         with locked(self.package):
@@ -182,7 +183,7 @@ SOURCES = {
     ),
     "containerd": Unpacked("containerd"),
     "ctr": Unpacked("containerd"),
-    "busybox": Unpacked("busybox-static", ("busybox", "../../bin/busybox")),
+    "busybox": Unpacked("busybox-static"),
     "actionlint": Conda("actionlint"),
     "bridge": System("iproute2"),
     "buildah": System("buildah"),

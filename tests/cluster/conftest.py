@@ -1,0 +1,34 @@
+import contextlib
+import os
+
+import pytest
+
+from tests.lab.errors import LabError
+from tests.lab.lab import running_lab
+
+# These take long, and run only when named: by `make incidents`, `make soak` and `make faults`.
+collect_ignore = ["test_each_incident.py", "test_soak.py", "test_faults.py"]
+
+
+@pytest.fixture(scope="session")
+def bare_lab():
+    """The lab, with or without nodesonde. One left by `python -m tests.lab up` is used, and stays."""
+    with contextlib.ExitStack() as stack:
+        try:
+            lab = stack.enter_context(running_lab(dual_stack=os.environ.get("NODESONDE_LAB_DUAL_STACK") == "1"))
+        except LabError as error:
+            pytest.fail(str(error), pytrace=False)
+        yield lab
+
+
+@pytest.fixture(scope="session")
+def installed_lab(bare_lab):
+    bare_lab.product.deploy()
+    return bare_lab
+
+
+@pytest.fixture
+def lab(installed_lab):
+    """The lab with the working tree's nodesonde, which finds nothing wrong. Leave it so."""
+    installed_lab.product.wait_until_healthy()
+    return installed_lab

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.lab.incidents.catalogue import INCIDENTS
+from tests.lab.incidents.runner import Run
+from tests.lab.incidents.stages import ALONE_ONLY, STAGES
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_unrelated_faults_give_exactly_their_own_findings(lab, stage):
+    lanes = [[INCIDENTS[name] for name in lane] for lane in STAGES[stage]]
+    if problems := Run(lab, lanes).problems():
+        pytest.fail("\n\n".join(problems), pytrace=False)
+
+
+def test_every_incident_has_one_place_and_every_cause_is_staged():
+    staged = [name for lanes in STAGES.values() for lane in lanes for name in lane]
+    assert sorted([*staged, *ALONE_ONLY]) == sorted(INCIDENTS)
+    assert {INCIDENTS[name].cause for name in staged} == {incident.cause for incident in INCIDENTS.values()}
