@@ -143,7 +143,7 @@ def with_types(value: Any, depth: int = 0) -> Any:
     if not isinstance(value, _Unquoted):
         return value
     try:
-        typed = yaml.load(value, _LOADER) if len(value) < 32 else None
+        typed = yaml.load(str(value), _LOADER) if len(value) < 32 else None
     except (yaml.YAMLError, ValueError):
         typed = None
     return typed if isinstance(typed, int | float) and math.isfinite(typed) else str(value)
