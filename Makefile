@@ -1,0 +1,85 @@
+PYTHON ?= python3
+BIN := .venv/bin
+VENV := .venv/.installed
+# The lock file alone decides what is installed, whatever wheels and constraints this machine's pip is set up to prefer.
+PIP := PIP_FIND_LINKS=$(CURDIR)/.venv PIP_CONSTRAINT=/dev/null $(BIN)/pip --quiet --disable-pip-version-check
+PYTEST := $(BIN)/pytest $(if $(K),-k '$(K)')
+NAMESPACE ?= nodesonde
+
+.NOTPARALLEL:
+.PHONY: help demo test lint unit integration cluster incidents faults soak bench generate lock deploy root tools
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
+
+demo: root $(VENV) ## Start a local cluster, break it, and see the cause named (root)
+	@$(BIN)/python -m tests.lab demo
+
+test: root tools lint unit integration cluster ## Everything that CI runs (root)
+
+lint: $(VENV) ## ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: $(VENV) ## The tests that run anywhere; K=words picks some, here and below
+	$(PYTEST) tests/unit
+
+integration: $(VENV) ## Tests against real programs on loopback
+	$(PYTEST) tests/integration
+
+cluster: root $(VENV) ## Tests in the lab, with the incidents in groups (root)
+	$(PYTEST) --verbose tests/cluster
+
+incidents: root $(VENV) ## Each incident alone; timings go to build/incidents.json (root)
+	$(PYTEST) --verbose tests/cluster/test_each_incident.py
+
+faults: root $(VENV) ## Check the lab's faults by their witnesses alone (root)
+	$(PYTEST) --verbose tests/cluster/test_faults.py
+
+soak: root $(VENV) ## 30 minutes of ordinary change; figures go to build/soak.json (root)
+	$(PYTEST) --capture=no tests/cluster/test_soak.py
+
+bench: root $(VENV) ## The table of docs/performance.md (root)
+	$(BIN)/python -m benchmarks
+
+generate: $(VENV) ## Rewrite the generated files
+	$(BIN)/python -m tools.generate
+
+lock: $(VENV) ## Rewrite the lock files from pyproject.toml; LOCK_FLAGS=--upgrade moves the pins
+	$(PIP) install uv
+	$(BIN)/uv pip compile $(COMPILE) --output-file requirements.lock pyproject.toml
+	$(BIN)/uv pip compile $(COMPILE) --output-file requirements-dev.lock --extra dev -c requirements.lock pyproject.toml
+lock: COMPILE = --quiet --no-header --generate-hashes --universal --python-version 3.11 $(LOCK_FLAGS)
+
+deploy: BUILDER ?= $(shell docker info >/dev/null 2>&1 && echo docker || command -v buildah)
+deploy: TAG = $(lastword $(subst :, ,$(IMAGE)))
+deploy: ## Build and push IMAGE=registry/name:tag, and install it in the current kubectl context
+	@case '$(notdir $(IMAGE))' in *@*|*:) false;; *:*) ;; *) false;; esac || \
+	  { echo 'Name an image with a tag, which your nodes can pull: make deploy IMAGE=registry.example.com/nodesonde:1' >&2; exit 2; }
+	@test -n '$(BUILDER)' || { echo 'make deploy needs Docker, running, or Buildah.' >&2; exit 2; }
+	@command -v helm >/dev/null || { echo 'make deploy needs helm.' >&2; exit 2; }
+	$(BUILDER) build $(if $(BASE),--build-arg BASE=$(BASE)) $(BUILD_FLAGS) --tag $(IMAGE) .
+	$(BUILDER) push $(IMAGE)
+	helm upgrade --install nodesonde deploy/helm/nodesonde --namespace $(NAMESPACE) --create-namespace --wait \
+	  --set-string image.repository=$(patsubst %:$(TAG),%,$(IMAGE)),image.tag=$(TAG) $(HELM_FLAGS)
+
+root:
+	@test "$$(uname)" = Linux -a "$$(id -u)" = 0 || \
+	  { echo 'This needs root on Linux: the lab makes network namespaces and installs Debian packages. `make unit` runs anywhere.' >&2; exit 2; }
+
+tools: $(VENV)
+	@$(BIN)/python -m tests.lab.tools
+
+$(VENV): requirements-dev.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	  { echo 'Python 3.11 or later is needed. Name one with PYTHON=...' >&2; exit 2; }
+	@if ! $(PYTHON) -c 'import ensurepip' 2>/dev/null; then \
+	  test "$$(id -u)" = 0 || { echo "Python's venv module is missing. As root: apt-get install python3-venv" >&2; exit 2; }; \
+	  echo 'Installing python3-venv with apt-get'; apt-get update -qq && apt-get install -y -qq python3-venv; fi
+	@echo 'Installing the Python packages of requirements-dev.lock into .venv'
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(PIP) install --require-hashes --requirement requirements-dev.lock
+	@$(PIP) install --no-deps --editable .
+	@touch $@
