@@ -1,0 +1,89 @@
+"""What lasts from one inspection to the next, so that a finding neither comes at a blip nor flaps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from nodesonde.model.admission import DELAYS, Basis, Suspect, Trial
+from nodesonde.model.checks import ApiCheck
+from nodesonde.model.observations import Reason
+from nodesonde.survey.admission.experiments import Experiment
+
+CONFIRMED_AFTER = 12.0
+ADMISSION_TROUBLE = DELAYS | {Reason.WEBHOOK}
+_MISSES_AT_ITS_INSTANCE = 2
+_MISSES_ELSEWHERE = 5
+"""A firewall may cut off one API server instance of several."""
+
+
+@dataclass(slots=True)
+class _Remembered:
+    suspect: Suspect
+    instances: frozenset[float]
+    misses: int = 0
+
+
+class Memory:
+    """A single inspection has nothing to wait for, so what the first one sees is confirmed at once."""
+
+    def __init__(self) -> None:
+        self.first = True
+        self.repaired_at = 0.0
+        self.trials: dict[ApiCheck, Trial] = {}
+        self._suspects: dict[str, _Remembered] = {}
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        return [known.suspect for known in self._suspects.values()]
+
+    def learn(self, experiments: Sequence[Experiment], suspects: Sequence[Suspect], began: float, now: float) -> None:
+        before = self.trials
+        self.trials = {seen.check: self._trial(seen, began) for seen in experiments if not seen.variant}
+        for check, trial in self.trials.items():
+            if check in before and before[check].reason in ADMISSION_TROUBLE and trial.reason not in ADMISSION_TROUBLE:
+                self.repaired_at = now
+        self._learn_suspects(experiments, suspects, began, now)
+        self.first = False
+
+    def _trial(self, seen: Experiment, began: float) -> Trial:
+        outcome, known = seen.outcome, self.trials.get(seen.check)
+        since, confirmed = began, self.first
+        if known and (known.reason is outcome.reason or {known.reason, outcome.reason} <= DELAYS):
+            since, confirmed = known.since, known.confirmed or began - known.since >= CONFIRMED_AFTER
+        return Trial(
+            *seen.check,
+            attempts=len(seen.observations),
+            failures=sum(attempt.reason is not None for attempt in seen.observations),
+            reason=outcome.reason,
+            detail=outcome.detail[:300],
+            seconds=round(outcome.seconds, 3),
+            since=since,
+            confirmed=confirmed,
+        )
+
+    def _learn_suspects(
+        self, experiments: Sequence[Experiment], suspects: Sequence[Suspect], began: float, now: float
+    ) -> None:
+        for name, known in list(self._suspects.items()):
+            known.misses += 1
+            instances = _instances(name, experiments)
+            elsewhere = instances and known.instances and not instances & known.instances
+            if known.misses >= (_MISSES_ELSEWHERE if elsewhere else _MISSES_AT_ITS_INSTANCE) and all(
+                suspect.name != name for suspect in suspects
+            ):
+                del self._suspects[name]
+                self.repaired_at = now
+        for suspect in suspects:
+            earlier = self._suspects.get(suspect.name)
+            since = earlier.suspect.since if earlier else began
+            # One long create is enough only where the API server itself blames the webhook.
+            until = now if suspect.basis in (Basis.ERROR, Basis.METRICS) else began
+            confirmed = self.first or bool(earlier and earlier.suspect.confirmed) or until - since >= CONFIRMED_AFTER
+            self._suspects[suspect.name] = _Remembered(
+                replace(suspect, since=since, confirmed=confirmed), _instances(suspect.name, experiments)
+            )
+
+
+def _instances(name: str, experiments: Sequence[Experiment]) -> frozenset[float]:
+    return frozenset(
+        seen.instance for seen in experiments if seen.instance and any(hook.name == name for hook in seen.webhooks)
+    )
