@@ -1,11 +1,15 @@
 """How often agents write, by the size of the cluster. Agents keep to it, and diagnosis waits for it."""
 
 WRITES_PER_SECOND = 40
-"""What all agents together write to the API server in the long run, at most."""
+"""The most heartbeats of all agents together. With news they write twice as often, after a short burst."""
 
 
 def heartbeat(nodes: int) -> float:
     return max(15.0, nodes / WRITES_PER_SECOND)
+
+
+def news_gap(nodes: int) -> float:
+    return max(2.0, nodes / WRITES_PER_SECOND / 2)
 
 
 def spread(nodes: int) -> float:

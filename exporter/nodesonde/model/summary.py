@@ -29,6 +29,8 @@ class Result(NamedTuple, Generic[C_co]):
     ended: float = 0
     """When it ended, or 0 while it lasts. One that just ended still explains what others have yet to see end."""
     ever_passed: bool = True
+    last: float = 0
+    """When it last failed."""
 
     @property
     def failing(self) -> bool:
@@ -42,7 +44,7 @@ class Topic(StrEnum):
     NAMES_LEFT_OUT = "names_left_out"  # about: how many
     RIGHT_MISSING = "right_missing"  # about: "VERB RESOURCE"
     PORT_UNAVAILABLE = "port_unavailable"  # about: NUMBER/PROTOCOL
-    STARVED = "starved"  # about: the lag in seconds
+    STARVED = "starved"  # detail: its longest recent stall
 
 
 class Notice(NamedTuple):

@@ -1,0 +1,68 @@
+"""Picks the results that a summary carries: what fails, its controls, and no more than a bounded number."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from nodesonde.agent.tally import Tally
+from nodesonde.model.checks import Action, ApiCheck, Check, DnsCheck, NameKind, Path, PathCheck, Style, Test
+from nodesonde.model.observations import UNANSWERED
+from nodesonde.model.summary import Result
+
+C = TypeVar("C", bound=Check)
+
+_MOST_DNS = 56
+_MOST_PATHS = 72
+_MOST_API = 24
+_SHORT_DETAIL = 100
+
+
+def dns(tallies: Sequence[Tally[DnsCheck]], now: float) -> tuple[Result[DnsCheck], ...]:
+    def lines(check: DnsCheck) -> Iterable[Hashable]:
+        special = check.kind is NameKind.CONTROL or check.style is not Style.DIRECT
+        return [(check.name, check.style)] if special else [check.server, check.name]
+
+    results = [result._replace(detail=result.detail[:_SHORT_DETAIL]) for result in _with_controls(tallies, now)]
+    return _representative(results, lines, _MOST_DNS)
+
+
+def paths(tallies: Sequence[Tally[PathCheck]], peer_port: int, now: float) -> tuple[Result[PathCheck], ...]:
+    results: list[Result[PathCheck]] = []
+    for peer in dict.fromkeys((tally.check.peer, tally.check.family) for tally in tallies):
+        found = _with_controls([tally for tally in tallies if (tally.check.peer, tally.check.family) == peer], now)
+        basic = [
+            r for r in found if r.check.test is Test.REACH and (r.check.path is Path.HOST or r.check.port == peer_port)
+        ]
+        dead = [r for r in basic if r.check.path is Path.POD and r.reason in UNANSWERED and r.failures == r.attempts]
+        # Where nothing gets through, the listed ports and the bursts add nothing.
+        results += basic if len(dead) == 2 else found
+    return _representative(results, lambda check: [check.peer], _MOST_PATHS)
+
+
+def api(tallies: Sequence[Tally[ApiCheck]], now: float) -> tuple[Result[ApiCheck], ...]:
+    def lines(check: ApiCheck) -> Iterable[Hashable]:
+        return [check] if check.action in (Action.CONNECT, Action.PUBLISH) else [check.action]
+
+    return _representative(_with_controls(tallies, now), lines, _MOST_API)
+
+
+def _with_controls(tallies: Sequence[Tally[C]], now: float) -> list[Result[C]]:
+    troubled = [result.since for tally in tallies if (result := tally.result(now))]
+    if not troubled:
+        return []
+    return [result for tally in tallies if (result := tally.result(now, min(troubled)))]
+
+
+def _representative(
+    results: list[Result[C]], lines: Callable[[C], Iterable[Hashable]], most: int
+) -> tuple[Result[C], ...]:
+    """Orders them so that any beginning has failures and passes from every row and column that has some."""
+    seen: Counter[Hashable] = Counter()
+
+    def novelty(result: Result[C]) -> tuple[int, bool]:
+        keys = [(line, result.failing) for line in lines(result.check)]
+        rank = min(seen[key] for key in keys)
+        seen.update(keys)
+        return rank, not result.failing
+
+    return tuple(sorted(results, key=novelty)[:most])

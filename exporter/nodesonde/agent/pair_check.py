@@ -1,0 +1,112 @@
+"""Answers `nodesonde check`. The request comes through the API server, and so do the addresses that are probed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+
+import structlog
+
+from nodesonde.agent.neighbourhood import Neighbourhood
+from nodesonde.agent.paths import node_addresses
+from nodesonde.cluster import leases
+from nodesonde.cluster.client import Client
+from nodesonde.cluster.errors import ApiError
+from nodesonde.cluster.identity import Identity
+from nodesonde.model.checks import Family
+from nodesonde.model.observations import Observation, Reason
+from nodesonde.model.pair_check import LASTS, PairAnswer, PairRequest, PairRow
+from nodesonde.model.services import host_port
+from nodesonde.probes.peers import PeerProbe, knock
+from nodesonde.settings.schema import Mesh
+
+_TRIES = 3
+
+log = structlog.get_logger()
+Attempt = Callable[[], Awaitable[Observation]]
+
+
+class PairChecks:
+    def __init__(self, client: Client, mesh: Mesh, identity: Identity, neighbourhood: Neighbourhood) -> None:
+        self._client = client
+        self._mesh = mesh
+        self._identity = identity
+        self._neighbourhood = neighbourhood
+        self._request = ""
+        self._asked = asyncio.Event()
+
+    def offer(self, request: str) -> None:
+        if request and request != self._request:
+            self._request = request
+            self._asked.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._asked.wait()
+            self._asked.clear()
+            try:
+                request = PairRequest.model_validate_json(self._request)
+                if abs(self._client.now() - request.at) < LASTS:
+                    log.info("checking a pair", to=request.to, port=request.port)
+                    answer = (await self._answer(request)).model_dump_json()
+                    lease = leases.agent_lease(self._identity.node)
+                    await leases.annotate(self._client, self._identity.namespace, lease, leases.ANSWER, answer)
+            except (ValueError, ApiError) as error:
+                log.warning("cannot answer a check", detail=str(error)[:300])
+
+    async def _answer(self, request: PairRequest) -> PairAnswer:
+        try:
+            hosts = await node_addresses(self._client, request.to)
+            slices = self._neighbourhood.slices()
+            pods = [e.address async for found in slices for e in found.endpoints if e.node == request.to and e.ready]
+        except ApiError as error:
+            return PairAnswer(id=request.id, error=error.message)
+        if not pods:
+            return PairAnswer(id=request.id, error=f"{request.to} has no ready agent")
+        families = {Family.of(address) for address in self._identity.addresses}
+        probes = [
+            probe for address in pods if Family.of(address) in families for probe in self._to_pod(request, address)
+        ]
+        for address in (address for address in hosts if Family.of(address) in families):
+            for port in dict.fromkeys(
+                (self._mesh.host_port, *([request.port] if request.port and request.protocol == "tcp" else ()))
+            ):
+                probes.append(("node tcp", host_port(address, port), partial(knock, address, port, self._mesh.timeout)))
+        return PairAnswer(id=request.id, rows=tuple(await asyncio.gather(*(_row(*probe) for probe in probes))))
+
+    def _to_pod(self, request: PairRequest, address: str) -> Iterator[tuple[str, str, Attempt]]:
+        mesh, probe = self._mesh, PeerProbe(request.to, address, self._mesh.timeout)
+        answered = [(mesh.peer_port, "udp"), (mesh.peer_port, "tcp"), *mesh.ports]
+        asked = [(request.port, request.protocol)] if request.port else []
+        for port, protocol in dict.fromkeys(answered[:2] + (asked or answered[2:])):
+            attempt: Attempt = partial(probe.tcp if protocol == "tcp" else probe.udp, port)
+            if (port, protocol) not in answered:
+                attempt = partial(_refusal_counts, attempt)
+            yield f"pod {protocol}", host_port(address, port), attempt
+        yield "pod loss", address, partial(probe.burst, mesh.peer_port)
+        yield "pod size", address, partial(probe.size, mesh.peer_port)
+
+
+async def _refusal_counts(attempt: Attempt) -> Observation:
+    seen = await attempt()
+    return Observation(seen.seconds, detail="refused") if seen.reason is Reason.CONNECTION_REFUSED else seen
+
+
+async def _row(probe: str, address: str, attempt: Attempt) -> PairRow:
+    tries = [await attempt() for _ in range(_TRIES)]
+    sent = sum(seen.sent for seen in tries)
+    lost = sum(seen.lost if seen.sent > 1 else seen.sent for seen in tries if seen.reason)
+    worst = next((seen for seen in tries if seen.reason), tries[-1])
+    if not sent:
+        result = "not measured, since small packets are lost too"
+    elif worst.value:
+        result = f"the largest packet that passes has {worst.value:.0f} bytes" + (
+            f", of {worst.detail}" if lost else ""
+        )
+    elif lost:
+        result = f"{lost} of {sent} failed: {worst.reason} {worst.detail}".strip()
+    else:
+        result = f"{sent} of {sent} in {min(seen.seconds for seen in tries) * 1000:.2f} ms"
+        result += "; refused, as a port with no listener is, or one that a firewall rejects" * (
+            worst.detail == "refused"
+        )
+    return PairRow(probe=probe, address=address, ok=sent > 0 and lost * 10 <= sent, result=result)

@@ -1,0 +1,196 @@
+"""Runs each check at its period, and a failing one and its controls again at once, within a budget."""
+
+import asyncio
+import math
+import random
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from nodesonde.agent.budget import Budget
+from nodesonde.agent.lag import Lag
+from nodesonde.agent.tally import Tally
+from nodesonde.model.checks import Check
+from nodesonde.model.observations import Observation, Reason
+
+_QUICK_GAP = 0.6
+_SLOTS = 5  # Checks run in this many batches an interval: waking up costs more than a probe does.
+_TURN = 0.005
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    check: Check
+    attempt: Callable[[bool], Awaitable[Observation]]
+    """Is told whether the check is failing."""
+    period: float
+    budget: Budget
+    record: Callable[[Observation], None] = lambda _: None
+    forget: Callable[[], None] = lambda: None
+    target: object = None
+    """If it changes, as with a new address, the check starts afresh."""
+    cost: int = 1
+    tags: frozenset[str] = frozenset()
+    """Checks that share one are each other's controls."""
+    slow_after: float = math.inf
+    repeats: int = 8
+    overlap: bool = True
+    """Whether a repeat may start while an attempt still waits."""
+    at_once: int = 1
+    """Attempts to make as soon as it is planned, as far as the budget goes."""
+
+
+@dataclass(slots=True)
+class _Entry:
+    job: Job
+    tally: Tally[Any]
+    due: float
+    quick: int
+    began: float = -math.inf
+    not_before: float = 0
+    running: int = 0
+    dropped: bool = False
+
+
+class Scheduler:
+    def __init__(self, interval: float, lag: Lag, now: Callable[[], float], on_change: Callable[[], None]) -> None:
+        """`now` stamps the tallies. `on_change` is called after each attempt that touches a run of failures."""
+        self.turn = asyncio.Lock()
+        """Held while a fresh probe waits for its answer. Whoever would block the loop takes it first."""
+        self._interval = interval
+        self._lag = lag
+        self._now = now
+        self._on_change = on_change
+        self._loop = asyncio.get_running_loop()
+        self._origin = self._loop.time() + random.random() * interval
+        self._areas: dict[str, dict[Check, _Entry]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._wake = asyncio.Event()
+
+    def plan(self, area: str, jobs: Iterable[Job]) -> None:
+        """Makes these the area's jobs. Those that it had keep their history and their place in time."""
+        old, new = self._areas.get(area, {}), {}
+        planned = {job.check: job for job in jobs}
+        for check, entry in old.items():
+            if check not in planned or planned[check].target != entry.job.target:
+                entry.dropped = True
+                entry.job.forget()
+        for index, (check, job) in enumerate(planned.items()):
+            kept = old.get(check)
+            if kept and kept.job.target == job.target:
+                if job.period < kept.job.period / 2:
+                    kept.due = min(kept.due, self._first_due(job, index))
+                kept.job, new[check] = job, kept
+            else:
+                new[check] = _Entry(job, Tally(check), self._first_due(job, index), job.at_once)
+        self._areas[area] = new
+        self._wake.set()
+
+    def tallies(self, area: str) -> list[Tally[Any]]:
+        return [entry.tally for entry in self._areas.get(area, {}).values()]
+
+    def hasten(self, tags: frozenset[str], *, only_failing: bool = False) -> None:
+        """Has the checks with one of these tags made soon, unless they just were."""
+        recently = self._loop.time() - 2
+        for entry in self._entries():
+            if entry.job.tags & tags and entry.began < recently and (entry.tally.open or not only_failing):
+                entry.quick = max(entry.quick, 1)
+        self._wake.set()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                self._wake.clear()
+                now = self._loop.time()
+                # Breadth first: if the budget runs out, every suspect has had about as many attempts.
+                due = sorted((e for e in self._entries() if self._next(e) <= now), key=lambda e: e.tally.failures)
+                for entry in due:
+                    if not entry.dropped:
+                        await self._start(entry)
+                if not due:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout_at(min(map(self._next, self._entries()), default=None)):
+                            await self._wake.wait()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _entries(self) -> Iterator[_Entry]:
+        return (entry for area in self._areas.values() for entry in area.values())
+
+    def _first_due(self, job: Job, index: int) -> float:
+        """Neighbours in a plan get different slots, so that a fault is met early in the interval."""
+        slot = self._interval / _SLOTS
+        rounds = random.randrange(max(1, round(job.period / self._interval)))
+        phase = (self._origin + index % _SLOTS * slot - self._loop.time()) % self._interval
+        return self._loop.time() + phase + rounds * self._interval
+
+    def _next(self, entry: _Entry) -> float:
+        if not entry.quick and not entry.running and not entry.tally.failures:
+            return max(entry.due, entry.not_before)
+        if entry.running and not (entry.job.overlap and entry.tally.open):
+            return self._loop.time() + self._interval  # Its end wakes the scheduler, if there is cause to.
+        # A failing check with a long period is still made every interval, as far as the budget goes.
+        gap = _QUICK_GAP if entry.quick else self._interval + 1
+        return max(min(entry.due, entry.began + gap), entry.not_before)
+
+    async def _start(self, entry: _Entry) -> None:
+        job, now = entry.job, self._loop.time()
+        if entry.due <= now:
+            entry.due += job.period * (1 + (now - entry.due) // job.period)
+        elif wait := job.budget.wait_for(job.cost):
+            entry.not_before = min(entry.due, now + max(wait, _QUICK_GAP))
+            return
+        job.budget.spend(job.cost)
+        entry.quick, entry.began = max(0, entry.quick - 1), now
+        entry.running += 1
+        async with self.turn:
+            task = asyncio.create_task(self._attempt(entry))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+            # One after another, so that no probe's work is counted in another's time.
+            await asyncio.wait([task], timeout=0 if entry.tally.open else _TURN)
+
+    async def _attempt(self, entry: _Entry) -> None:
+        stalled, began = self._lag.stalled(), self._loop.time()
+        try:
+            seen = await entry.job.attempt(entry.tally.open)
+        except Exception:
+            log.exception("probe crashed", check=entry.job.check)
+            seen = Observation(0, Reason.ERROR, "the probe crashed; see the agent's log")
+        finally:
+            entry.running -= 1
+        took = self._loop.time() - began
+        if took > _TURN:
+            self._wake.set()
+        if self._lag.stalled() - stalled > took / 4 or entry.dropped:
+            return
+        entry.job.record(seen)
+        if seen.reason is Reason.THROTTLED:
+            entry.not_before = self._loop.time() + seen.value
+        elif seen.reason is None and seen.seconds > entry.job.slow_after:
+            seen = seen._replace(reason=Reason.SLOW)
+        self._count(entry, seen)
+
+    def _count(self, entry: _Entry, seen: Observation) -> None:
+        tally = entry.tally
+        was_open, was_reportable, was_solid = tally.open, tally.reportable, tally.rate > 0.8
+        tally.add(seen, self._now())
+        if not was_open and not tally.open:
+            return
+        if not was_open:
+            entry.quick = entry.job.repeats
+        elif not tally.open:
+            entry.quick = 0
+        elif tally.streak and (was_solid or tally.streak >= 2 * seen.sent):
+            entry.quick = max(entry.quick, 1)  # It may be over: find out now.
+        if tally.reportable != was_reportable:
+            self.hasten(entry.job.tags, only_failing=was_reportable)
+        self._wake.set()
+        self._on_change()

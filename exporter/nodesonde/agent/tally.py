@@ -1,0 +1,136 @@
+"""The recent history of one check: when a failure is a run of failures, and when that run is over."""
+
+import math
+from collections import Counter, deque
+from typing import Generic, TypeVar
+
+from nodesonde.model.checks import ApiCheck, Check
+from nodesonde.model.observations import Observation, Reason
+from nodesonde.model.summary import Result
+
+C = TypeVar("C", bound=Check)
+
+REMEMBERED = 30.0
+"""For how long a run that ended is still reported."""
+HANGING = 10.0
+"""One attempt that takes this long is evidence enough."""
+_UNREFRESHED = 90.0  # In a large cluster an agent's next create may be hours away.
+_WINDOW = 40
+_LUCK = 0.005  # The chance that a fault which is still there lets enough attempts pass in a row.
+
+
+class Tally(Generic[C]):
+    def __init__(self, check: C) -> None:
+        self.check = check
+        self.attempts = 0
+        """Of the present run, up to its last failure. A burst counts as its packets."""
+        self.failures = 0
+        self.streak = 0
+        self.since = 0.0
+        self._last = 0.0
+        self._seen_at = 0.0
+        self._unit = 1
+        self._reasons: Counter[Reason] = Counter()
+        self._examples: dict[Reason, Observation] = {}
+        self._passes: deque[float] = deque(maxlen=8)
+        self._passed_in = 0.0
+        self._ended: Result[C] | None = None
+
+    @property
+    def open(self) -> bool:
+        return self.failures > 0
+
+    @property
+    def rate(self) -> float:
+        return self.failures / (self.attempts + self.streak) if self.failures else 0.0
+
+    @property
+    def passing(self) -> bool:
+        return bool(self._passes) and not self.open
+
+    @property
+    def reportable(self) -> bool:
+        return self.failures >= (2 if self._unit == 1 else 4) or self._hangs()
+
+    @property
+    def confirmed(self) -> bool:
+        """Worth a write of its own. Whether it is worth a finding is for diagnosis to weigh."""
+        if self._unit > 1:
+            return self.failures >= 6 and self.rate >= 0.07
+        return self._hangs() or (self.failures >= (2 if isinstance(self.check, ApiCheck) else 3) and self.rate >= 0.2)
+
+    @property
+    def reason(self) -> Reason | None:
+        return self._reasons.most_common(1)[0][0] if self.failures else None
+
+    def add(self, seen: Observation, now: float) -> None:
+        """With `sent=0` it counts nothing, and only brings a failure up to date."""
+        self._seen_at = now
+        self._unit = max(self._unit, seen.sent)
+        lost = seen.lost if seen.sent > 1 else seen.sent if seen.reason else 0
+        if seen.reason and (lost or self.open):
+            self._fail(seen, seen.reason, lost, now)
+        elif seen.sent:
+            self._passes.append(now)
+            self._passed_in = seen.seconds
+            self.streak += seen.sent
+        if self.open and self._is_over():
+            self._end(now)
+
+    def result(self, now: float, trouble_since: float = math.inf) -> Result[C] | None:
+        """A run that lasts or has just ended; else its passes since the trouble began, which make it a control."""
+        if self.open and now - self._seen_at > _UNREFRESHED:
+            self._end(now)
+        if self.reportable:
+            return self._run(self.attempts + self.streak)
+        if self._ended and now - self._ended.ended < REMEMBERED:
+            return self._ended
+        passes = sum(at >= trouble_since for at in self._passes)
+        return Result(self.check, passes, seconds=self._passed_in) if passes and self.streak else None
+
+    def _fail(self, seen: Observation, reason: Reason, lost: int, now: float) -> None:
+        if not self.open:
+            self.since, self.streak = now - seen.seconds, 0
+        self.attempts += self.streak + seen.sent
+        self.failures += lost
+        self.streak, self._last = 0, now
+        # Older reasons fade, so that a fault which changes its nature is soon known by the new one.
+        self._reasons = Counter({known: weight * 2 // 3 for known, weight in self._reasons.items()})
+        self._reasons[reason] += 100
+        longest = self._examples.get(reason) if not seen.sent else None
+        self._examples[reason] = longest if longest and longest.seconds > seen.seconds else seen
+        if self.attempts > _WINDOW * self._unit:
+            self.attempts, self.failures = (self.attempts + 1) // 2, (self.failures + 1) // 2
+
+    def _hangs(self) -> bool:
+        return any(example.seconds >= HANGING for example in self._examples.values())
+
+    def _is_over(self) -> bool:
+        if self.attempts >= 6 * self._unit + 14 and self.rate < (0.1 if self._unit == 1 else 0.04):
+            return True
+        least = 2 if isinstance(self.check, ApiCheck) else 4
+        needed = math.log(_LUCK) / math.log(1 - self.failures / (self.attempts + 1))
+        return self.streak >= min(max(needed, least * self._unit), 3 * least * self._unit)
+
+    def _end(self, now: float) -> None:
+        if self.reportable and self.failures * 5 * self._unit >= self.attempts:
+            self._ended = self._run(self.attempts)._replace(ended=now)
+        self.attempts = self.failures = 0
+        self._reasons.clear()
+        self._examples.clear()
+
+    def _run(self, attempts: int) -> Result[C]:
+        assert self.reason
+        seen = self._examples[self.reason]
+        return Result(
+            self.check,
+            attempts,
+            self.failures,
+            self.reason,
+            seen.detail,
+            seen.seconds,
+            seen.value,
+            self.since,
+            ever_passed=bool(self._passes),
+            last=self._last,
+        )
