@@ -19,6 +19,7 @@ class Kind:
     read: Callable[[Any], object]
     shape: Literal["scalar", "list", "mapping"] = "scalar"
     limits: str = ""
+    bounds: tuple[float, float] | None = None
 
     def __get_pydantic_core_schema__(self, source: object, handler: GetCoreSchemaHandler) -> CoreSchema:
         writer = core_schema.plain_serializer_function_ser_schema(_writable, when_used="json")
@@ -40,7 +41,7 @@ def _between(name: str, read: Callable[[object], float], least: float, most: flo
             raise ValueError(f"{write(found)} is out of range: it must be from {limits}")
         return found
 
-    return Kind(name, read_within_limits, limits=limits)
+    return Kind(name, read_within_limits, limits=limits, bounds=(least, most))
 
 
 def duration(least: str, most: str) -> Kind:
@@ -64,7 +65,7 @@ def optional(name: str, read: Callable[[object], object]) -> Kind:
 
 
 SWITCH = Kind("true or false", values.switch)
-PORT = Kind("port", values.port)
+PORT = Kind("port", values.port, bounds=(1, 65535))
 LOG_LEVEL = Kind("log level", values.log_level, limits="debug, info, warning, error")
 URL = Kind("URL", values.web_address)
 NAME = Kind("name", values.reference)

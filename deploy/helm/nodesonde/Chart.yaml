@@ -1,0 +1,7 @@
+# Made by `python -m tools.generate`.
+apiVersion: v2
+name: nodesonde
+description: Probes cluster DNS, pod creation and the paths between nodes, and names the broken part.
+type: application
+version: 0.1.0
+appVersion: 0.1.0

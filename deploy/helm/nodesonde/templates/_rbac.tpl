@@ -1,0 +1,83 @@
+{{/*
+A role and its binding. Takes a dict of root, name, rules (YAML text), accounts (none leaves the role unbound) and
+namespace (none makes it a ClusterRole).
+*/}}
+{{- define "nodesonde.grant" -}}
+{{- $home := .root.Release.Namespace -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
+{{- $metadata := include "nodesonde.sharedMetadata" (list .root .name) | fromYaml -}}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- trim .rules | nindent 2 }}
+{{- with .accounts }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $metadata.name }}}
+subjects:
+  {{- range . }}
+  - {kind: ServiceAccount, name: nodesonde-{{ . }}, namespace: {{ quote $home }}}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "nodesonde.rules.discovery" }}
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- end }}
+
+{{- define "nodesonde.rules.summaries" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch]}
+{{- end }}
+
+{{- define "nodesonde.rules.creates" }}
+- {apiGroups: [""], resources: [pods, configmaps], verbs: [create]}
+{{- end }}
+
+{{- define "nodesonde.rules.survey" }}
+- apiGroups: [""]
+  resources: [nodes, pods, services, namespaces, events, persistentvolumes, persistentvolumeclaims, resourcequotas]
+  verbs: [get, list, watch]
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
+- apiGroups: [apps]
+  resources: [statefulsets, deployments, replicasets, daemonsets, controllerrevisions]
+  verbs: [get, list, watch]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  verbs: [get, list, watch]
+{{- if .Values.rbac.apiServerMetrics }}
+- {nonResourceURLs: [/metrics], verbs: [get]}
+{{- end }}
+{{- end }}
+
+{{- define "nodesonde.rules.heartbeats" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+{{- end }}
+
+{{- define "nodesonde.rules.coordinating" }}
+{{- include "nodesonde.rules.summaries" . }}
+- {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+- {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [nodesonde-beacon-clock], verbs: [patch]}
+{{- end }}
+
+{{- define "nodesonde.rules.diagnose" }}
+{{- include "nodesonde.rules.survey" . }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [nodesonde], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list]}
+{{- end }}
+
+{{- define "nodesonde.rules.check" }}
+- {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [watch, patch]}
+{{- end }}
