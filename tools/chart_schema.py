@@ -49,7 +49,7 @@ _VALUES: dict[str, Schema] = {
     "interval": {"type": "string", "pattern": "^([0-9]+(ms|[smhdwy]))*$"},
     "thresholds": {"type": "object", "additionalProperties": {"type": ["number", "string"]}},
     **dict.fromkeys(("apiServerPorts", "dnsPorts"), _PORTS),
-    **dict.fromkeys(("resources", "affinity", "updateStrategy"), {"type": "object"}),
+    **{key: {"type": "object"} for key in ("resources", "affinity", "updateStrategy")},
     **dict.fromkeys(("nodeSelector", "labels", "podLabels", "alertLabels", "annotations", "podAnnotations"), _SCALARS),
 }
 

@@ -56,8 +56,8 @@ def count(least: int, most: int) -> Kind:
     return _between("whole number", values.whole_number, least, most, str)
 
 
-def list_of(name: str, read: Callable[[object], object], most: int) -> Kind:
-    return Kind(f"list of {name}", values.list_of(read, most), "list", f"up to {most}")
+def list_of(name: str, read: Callable[[object], object], most: int, bounds: tuple[int, int] | None = None) -> Kind:
+    return Kind(f"list of {name}", values.list_of(read, most), "list", f"up to {most}", bounds)
 
 
 def optional(name: str, read: Callable[[object], object]) -> Kind:
@@ -65,7 +65,9 @@ def optional(name: str, read: Callable[[object], object]) -> Kind:
 
 
 SWITCH = Kind("true or false", values.switch)
-PORT = Kind("port", values.port, bounds=(1, 65535))
+PORT = Kind("port", values.port, bounds=values.PORT_RANGE)
+LISTED_PORTS = list_of("ports", values.listed_port, 8, values.PORT_RANGE)
+TCP_PORTS = list_of("TCP ports", values.tcp_port, 8, values.PORT_RANGE)
 LOG_LEVEL = Kind("log level", values.log_level, limits="debug, info, warning, error")
 URL = Kind("URL", values.web_address)
 NAME = Kind("name", values.reference)

@@ -93,7 +93,7 @@ class Pods(Section):
 
 class Mesh(Section):
     enabled: Annotated[bool, kinds.SWITCH] = Field(default=True, description="Probe the paths between nodes.")
-    ports: Annotated[tuple[ListedPort, ...], kinds.list_of("ports", values.listed_port, 8)] = Field(
+    ports: Annotated[tuple[ListedPort, ...], kinds.LISTED_PORTS] = Field(
         default=(), description="Ports to try between agents: 2888, or 53/udp."
     )
     peer_port: Annotated[int, kinds.PORT] = Field(
@@ -102,7 +102,7 @@ class Mesh(Section):
     host_port: Annotated[int, kinds.PORT] = Field(
         default=9756, description="The TCP port tried at a peer's node address. A refusal counts as reached."
     )
-    host_network_ports: Annotated[tuple[int, ...], kinds.list_of("TCP ports", values.tcp_port, 8)] = Field(
+    host_network_ports: Annotated[tuple[int, ...], kinds.TCP_PORTS] = Field(
         default=(10250,), description="TCP ports that the optional host-network agents try between nodes."
     )
     timeout: Annotated[Duration, kinds.duration("50ms", "10s")] = Field(

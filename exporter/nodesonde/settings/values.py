@@ -14,6 +14,7 @@ Duration = float
 ServiceName = str
 """NAMESPACE/NAME."""
 
+PORT_RANGE = (1, 65535)
 _NUMBER = r"(?:[0-9]{1,15}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})"
 _UNITS = {
     **dict.fromkeys(("ms", "msec", "millisecond", "milliseconds"), 0.001),
@@ -84,7 +85,7 @@ def write_duration(seconds: float) -> str:
 
 def port(value: object) -> int:
     found = whole_number(value, "a port number")
-    if not 1 <= found <= 65535:
+    if not PORT_RANGE[0] <= found <= PORT_RANGE[1]:
         raise ValueError(f"{found} is not a port: ports go from 1 to 65535")
     return found
 
