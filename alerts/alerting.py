@@ -49,26 +49,6 @@ def _nodes_that_keep_failing(ratio: str, threshold: str, subject: str) -> str:
     return f"count by ({INSTALLATION}, {subject}) {_nested(nodes)}"
 
 
-# The last term bridges a change of leader. A new one must measure again before it knows what the old one knew, so an
-# alert that is firing is kept for 4 minutes, unless the process that raised it has led throughout and withdrew it.
-_FINDING = f"""\
-max by ({INSTALLATION}, cause, subject, severity, area) (
-  label_replace(
-    nodesonde_finding{{severity!="info"}}
-    or max_over_time(nodesonde_finding{{severity!="info"}}[45s])
-    or (
-      max_over_time(nodesonde_finding{{severity!="info"}}[4m])
-      and on (cluster, cause, subject, severity) ALERTS{{alertname="NodesondeFinding", alertstate="firing"}}
-      unless on (cluster, job, instance) (
-        nodesonde_coordinator_leader == 1
-        and resets(nodesonde_coordinator_leader[4m]) == 0
-        unless on (cluster, job, instance) resets(nodesonde_api_requests_total[4m]) > 0
-      )
-    ),
-    "namespace", "$1", "target_namespace", "(.+)"
-  )
-)"""
-
 _PER_TARGET = f"by ({INSTALLATION}, target_namespace)"
 _CREATES_FAILING = (
     f'sum {_PER_TARGET} ({recorded.CREATE_FAILURES}{{mode="dry_run", {OUTAGE}}})\n'
@@ -80,7 +60,7 @@ _COORDINATOR = f'group by ({INSTALLATION}) (nodesonde_build_info{{component="coo
 FINDINGS = (
     Alert(
         "NodesondeFinding",
-        _FINDING,
+        recorded.FINDINGS,
         "",
         "",
         "nodesonde has named a broken part.",

@@ -8,6 +8,7 @@ STEADY = 'style="direct", kind!="control"'
 OUTAGE = 'reason!~"policy|forbidden|namespace_missing"'
 """The other reasons say that our test pod is unwelcome, not that pods cannot be created."""
 
+FINDINGS = "subject:nodesonde_finding:held"
 AGENTS = "cluster:nodesonde_agents:count"
 FAILING_LOOKUPS = "check:nodesonde_dns_failures:ratio_rate2m"
 FAILING_PATHS = "check:nodesonde_mesh_failures:ratio_rate2m"
@@ -63,6 +64,26 @@ def _failing_paths() -> str:
         f"{by} (nodesonde_mesh_probes_total{host})\n  - {by} (nodesonde_mesh_failures_total{host}) < 3"
     )
 
+
+# The last term bridges a change of leader. A new one must measure again before it knows what the old one knew, so a
+# finding that is listed is kept for 4 minutes, unless the process that raised it has led throughout and withdrew it.
+HELD_FINDINGS = f"""\
+max by ({INSTALLATION}, cause, subject, severity, area) (
+  label_replace(
+    nodesonde_finding{{severity!="info"}}
+    or max_over_time(nodesonde_finding{{severity!="info"}}[45s])
+    or (
+      max_over_time(nodesonde_finding{{severity!="info"}}[4m])
+      and on (cluster, cause, subject, severity) {FINDINGS}
+      unless on (cluster, job, instance) (
+        nodesonde_coordinator_leader == 1
+        and resets(nodesonde_coordinator_leader[4m]) == 0
+        unless on (cluster, job, instance) resets(nodesonde_api_requests_total[4m]) > 0
+      )
+    ),
+    "namespace", "$1", "target_namespace", "(.+)"
+  )
+)"""
 
 _ASKED = '{style!="patient", kind!="control"}'
 

@@ -34,10 +34,11 @@ def _rule(alert: Alert) -> dict[str, object]:
 def with_blanks() -> str:
     """For the chart to fill in."""
     records = [{"record": name, "expr": expr} for name, expr in recording.RECORDS.items()]
+    held = {"record": recording.FINDINGS, "expr": recording.HELD_FINDINGS}
     groups = (
         # The symptoms follow what they read in one group, so they never see half of an evaluation.
         ("nodesonde-probes", "30s", [*records, *map(_rule, alerting.SYMPTOMS)]),
-        ("nodesonde-findings", "15s", [*map(_rule, alerting.FINDINGS)]),
+        ("nodesonde-findings", "15s", [held, *map(_rule, alerting.FINDINGS)]),
         ("nodesonde-agents", "1m", [*map(_rule, alerting.AGENTS)]),
         ("nodesonde-coordinator", "1m", [*map(_rule, alerting.COORDINATOR)]),
     )

@@ -23,7 +23,11 @@ class Query(NamedTuple):
         return f"{self.place}: {self.title}"
 
 
-_FINDINGS = {"NodesondeFinding", "What was broken in the last day, and for how many minutes?"}
+_FINDINGS = {
+    "NodesondeFinding",
+    "subject:nodesonde_finding:held",
+    "What was broken in the last day, and for how many minutes?",
+}
 IN_INCIDENT = {
     "dns": {
         *_FINDINGS,

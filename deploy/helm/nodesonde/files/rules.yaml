@@ -152,7 +152,7 @@ groups:
 - name: nodesonde-findings
   interval: 15s
   rules:
-  - alert: NodesondeFinding
+  - record: subject:nodesonde_finding:held
     expr: |-
       max by (cluster, namespace, cause, subject, severity, area) (
         label_replace(
@@ -160,7 +160,7 @@ groups:
           or max_over_time(nodesonde_finding{severity!="info"}[45s])
           or (
             max_over_time(nodesonde_finding{severity!="info"}[4m])
-            and on (cluster, cause, subject, severity) ALERTS{alertname="NodesondeFinding", alertstate="firing"}
+            and on (cluster, cause, subject, severity) subject:nodesonde_finding:held
             unless on (cluster, job, instance) (
               nodesonde_coordinator_leader == 1
               and resets(nodesonde_coordinator_leader[4m]) == 0
@@ -170,6 +170,8 @@ groups:
           "namespace", "$1", "target_namespace", "(.+)"
         )
       )
+  - alert: NodesondeFinding
+    expr: subject:nodesonde_finding:held
     annotations:
       summary: nodesonde has named a broken part.
       description: '{{ $labels.subject }}: {{ $labels.cause }}. `nodesonde diagnose` prints the evidence and the next step.'

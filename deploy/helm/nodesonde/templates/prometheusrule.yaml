@@ -1,0 +1,58 @@
+{{- define "nodesonde.runbooks" -}}
+{{- $own := printf "http://nodesonde-coordinator.%s.svc:9755/runbooks" .Release.Namespace -}}
+{{- (.Values.config | default dict).runbook_url | default $own | trimSuffix "/" -}}
+{{- end -}}
+
+{{- if .Values.prometheusRule.enabled -}}
+{{- $values := .Values.prometheusRule -}}
+{{- $text := .Files.Get "files/rules.yaml" | replace "__namespace__" .Release.Namespace -}}
+{{- range $name, $value := $values.thresholds -}}
+  {{- $blank := printf "> __%s__" $name -}}
+  {{- if not (contains $blank $text) -}}
+    {{- fail (printf "prometheusRule.thresholds.%s: there is no such threshold" $name) -}}
+  {{- end -}}
+  {{- if not (regexMatch "^[0-9]*[.]?[0-9]+(e[-+]?[0-9]+)?$" (toString $value)) -}}
+    {{- fail (printf "prometheusRule.thresholds.%s: %v is not a number of 0 or more" $name $value) -}}
+  {{- end -}}
+  {{- $text = replace $blank (printf "> %v" $value) $text -}}
+{{- end -}}
+{{- with regexFind "> __[A-Za-z]+__" $text -}}
+  {{- fail (printf "prometheusRule.thresholds.%s: it needs a number" (trimAll "> _" .)) -}}
+{{- end -}}
+
+{{- $extra := include "nodesonde.textValues" $values.alertLabels | fromYaml -}}
+{{- range list "cause" "subject" -}}
+  {{- if hasKey $extra . -}}
+    {{- fail (printf "prometheusRule.alertLabels.%s: this label tells findings apart, so it cannot be set" .) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- $coordinated := and .Values.coordinator.enabled (gt (int .Values.coordinator.replicas) 0) -}}
+{{- $groups := list -}}
+{{- range $group := (fromYaml $text).groups -}}
+  {{- range $rule := $group.rules -}}
+    {{- if $rule.alert -}}
+      {{- $url := replace "__runbooks__" (include "nodesonde.runbooks" $) $rule.annotations.runbook_url -}}
+      {{- $_ := set $rule.annotations "runbook_url" $url -}}
+      {{- /* A finding brings its own severity. */ -}}
+      {{- $added := ternary (omit $extra "severity") $extra (eq $rule.alert "NodesondeFinding") -}}
+      {{- with merge (dict) $added ($rule.labels | default dict) -}}
+        {{- $_ := set $rule "labels" . -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- if or $coordinated (ne $group.name "nodesonde-coordinator") -}}
+    {{- $groups = append $groups $group -}}
+  {{- end -}}
+{{- end -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: nodesonde
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- include "nodesonde.textValues" (merge (dict) ($values.labels | default dict) (include "nodesonde.labels" . | fromYaml)) | nindent 4 }}
+spec:
+  groups:
+    {{- toYaml $groups | nindent 4 }}
+{{- end }}

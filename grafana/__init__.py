@@ -1,0 +1,1 @@
+"""The dashboards, as code. Their JSON is generated into dashboards/."""

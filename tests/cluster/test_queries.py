@@ -1,0 +1,30 @@
+"""Every shipped query, on the healthy lab. The incident tests make the same checks during their faults."""
+
+from tests.cluster import queries
+from tests.lab.errors import LabError
+from tests.lab.processes import wait_for
+
+
+def _soon(check, lab):
+    """Rates need a few scrapes, the first canary must have run, and an earlier test's fault must have drained."""
+
+    def passes():
+        try:
+            check(lab.monitoring.query)
+        except AssertionError as error:
+            raise LabError(str(error)) from error
+        return True
+
+    return wait_for(check.__name__, passes, timeout=180, every=5)
+
+
+def test_every_query_of_the_dashboards_rules_and_cookbook_runs(lab):
+    queries.assert_all_queries_run(lab.monitoring.query)
+
+
+def test_a_healthy_cluster_has_data_everywhere_and_is_green(lab):
+    assert _soon(queries.assert_healthy, lab)
+
+
+def test_the_dns_matrix_is_green_and_a_missing_cell_is_not(lab):
+    assert _soon(queries.assert_dns_matrix, lab)

@@ -1,0 +1,92 @@
+"""Writes docs/metrics.md from the catalogue."""
+
+from collections.abc import Iterable
+
+from alerts.recording import FINDINGS, RECORDS
+from nodesonde.metrics.catalogue import AGENT_METRICS, COORDINATOR_METRICS, PREFIX, Metric
+from nodesonde.model.checks import Family, NameKind, Style
+from nodesonde.model.findings import Cause, Severity
+from nodesonde.model.observations import Reason
+
+
+def _words(values: Iterable[object]) -> str:
+    return ", ".join(f"`{value}`" for value in values)
+
+
+LABELS = {
+    "area": f"{_words(dict.fromkeys(cause.area for cause in Cause))}.",
+    "cause": "The name of a [runbook](../alerts/runbooks/).",
+    "component": "`agent` or `coordinator`.",
+    "family": f"{_words(Family)}: of the address that was probed.",
+    "kind": f"{_words(NameKind)}. A `control` name is made up, and asked only during trouble.",
+    "mode": "`dry_run`, or `real` for a canary.",
+    "name": "The name that was asked for, in full and without the final dot.",
+    "path": "`pod` to the peer's pod address, `host` to its node's. A policy may close `host` for good.",
+    "phase": "`admitted`, `scheduled`, `sandbox`, `running`, `deleted`.",
+    "port": "The port at the peer.",
+    "protocol": "`tcp` or `udp`.",
+    "reason": f"{_words(reason for reason in Reason if reason is not Reason.SLOW)}.",
+    "server": "A DNS replica's pod name, `vip` for the Service address, or `node_cache` for NodeLocal DNSCache.",
+    "severity": f"{_words(Severity)}.",
+    "source_network": "`pod`, or `host` for the optional host-network agent.",
+    "source_node": "The agent's node.",
+    "source_zone": "Its zone, if it has one.",
+    "style": f"How the name was asked: {_words(Style)}. `direct` is the steady query, one try over UDP.",
+    "subject": "The broken part, such as `node/n3` or `webhook/NAME`.",
+    "target_namespace": "Where the create was tried. On a finding, the workload's namespace, or empty.",
+    "target_node": "The peer's node, or the one that a canary ran on.",
+    "target_zone": "The peer's zone, if it has one.",
+    "version": "nodesonde's.",
+}
+
+
+def _table(metrics: Iterable[Metric]) -> str:
+    rows = ["| metric | type | labels | meaning |", "| --- | --- | --- | --- |"]
+    for metric in metrics:
+        buckets = f" Buckets: {', '.join(f'{bound:g}' for bound in metric.buckets)}." if metric.buckets else ""
+        rows.append(f"| `{PREFIX}{metric.name}` | {metric.type} | {_words(metric.labels)} | {metric.help}{buckets} |")
+    return "\n".join(rows)
+
+
+def page() -> str:
+    used = {"source_node", *(label for metric in (*AGENT_METRICS, *COORDINATOR_METRICS) for label in metric.labels)}
+    labels = "\n".join(f"| `{label}` | {LABELS[label]} |" for label in sorted(used))
+    records = "\n".join(f"- `{name}`" for name in (FINDINGS, *RECORDS))
+    return f"""\
+<!-- Generated from exporter/nodesonde/metrics/catalogue.py by tools/generate.py. Do not edit. -->
+# Metrics
+
+Agents and the coordinator serve `/metrics` on port 9755, with the standard `process_*` metrics beside these.
+[The cookbook](promql.md) has queries to start from.
+
+- Attempts and failures are separate counters. The failure series for `timeout` starts at 0, and one for another reason
+  appears with its first failure.
+- The series of a replica, name or peer that is gone are removed.
+- A failing check is repeated sooner for a while, so a ratio overstates light loss a little.
+- An agent asks at most 8 DNS replicas and 10 peers. A pair that has no series was not probed.
+
+## Agent
+
+Every series also has `source_node`.
+
+{_table(AGENT_METRICS)}
+
+## Coordinator
+
+Only the leader has findings, the counts of agents and the time of the diagnosis.
+
+{_table(COORDINATOR_METRICS)}
+
+## Labels
+
+| label | values |
+| --- | --- |
+{labels}
+
+## Recorded series
+
+[alerts/rules.yaml](../alerts/rules.yaml) records these. The part before the first colon hints at the labels that are
+kept, besides the scraper's `cluster` and `namespace`. A `check:` series exists only while that check fails.
+
+{records}
+"""
