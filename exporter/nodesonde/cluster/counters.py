@@ -24,7 +24,7 @@ _MOST_SERIES = 10_000
 class Calls(NamedTuple):
     """What the API server did with one webhook between two readings."""
 
-    count: int
+    made: int
     failed: int
     seconds: float
     """The mean of the calls for creates."""

@@ -36,11 +36,11 @@ def blame(
     called = [other.check for other in plain if hook in other.webhooks]
     counted = seen.calls or {}
     calls = counted.get(hook, Calls(0, 0, 0))
-    seconds = calls.seconds if calls.count else 0 if basis is Basis.CONFIGURATION else seen.outcome.seconds
+    seconds = calls.seconds if calls.made else 0 if basis is Basis.CONFIGURATION else seen.outcome.seconds
     healthy = [
         other.name
         for other, its in counted.items()
-        if other != hook and its.count and not its.failed and its.seconds < 0.5
+        if other != hook and its.made and not its.failed and its.seconds < 0.5
     ]
     return hook, Suspect(
         name=hook.name,
@@ -52,7 +52,7 @@ def blame(
         timeout=hook.timeout,
         destination=hook.destination,
         seconds=round(seconds, 3),
-        calls=calls.count,
+        calls=calls.made,
         failed_calls=calls.failed,
         error=error[:500],
         seen_in=seen.check.target,
@@ -75,10 +75,10 @@ def _named(seen: Experiment, experiments: Sequence[Experiment]) -> Iterator[Blam
 
 
 def _counted(seen: Experiment, experiments: Sequence[Experiment], slow_after: float) -> Iterator[Blame]:
-    counted = {hook: calls for hook, calls in (seen.calls or {}).items() if calls.count}
+    counted = {hook: calls for hook, calls in (seen.calls or {}).items() if calls.made}
     # The counters include everybody's requests, so one failure among many proves nothing.
     needed = min(2, len(seen.observations))
-    failing = [hook for hook, calls in counted.items() if calls.failed >= max(needed, calls.count / 3)]
+    failing = [hook for hook, calls in counted.items() if calls.failed >= max(needed, calls.made / 3)]
     for hook in failing:
         yield blame(hook, Fault.UNREACHABLE, Basis.METRICS, seen, experiments)
     if seen.outcome.seconds <= slow_after:
