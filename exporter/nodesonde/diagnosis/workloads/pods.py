@@ -1,0 +1,58 @@
+"""Which failing pods are still to be explained, and the words for them."""
+
+from nodesonde.diagnosis.case import Case
+from nodesonde.diagnosis.wording import quote
+from nodesonde.model.findings import Cause
+from nodesonde.model.workloads import FailingPod, Trouble, Workload, WorkloadFacts
+
+
+def workload_facts(case: Case) -> WorkloadFacts:
+    return case.facts.inspections.workloads or WorkloadFacts()
+
+
+def unexplained(case: Case, workload: Workload) -> list[FailingPod]:
+    """Without the pods whose trouble is that of their node or of the scheduler."""
+    lost = case.blamed_nodes(Cause.NODE_ISOLATED) | case.facts.fading
+    no_sandbox, no_images = case.blamed_nodes(Cause.POD_SANDBOX_FAILING), case.blamed_nodes(Cause.IMAGE_PULL_FAILING)
+    everywhere = {finding.cause for finding in case.found if not finding.subject.startswith("node/")}
+
+    def explained(pod: FailingPod) -> bool:
+        node = case.facts.nodes.get(pod.node)
+        if pod.node in lost or (node and not node.ready):
+            return True
+        if pod.trouble is Trouble.STARTING:
+            return pod.node in no_sandbox or Cause.POD_SANDBOX_FAILING in everywhere
+        if pod.trouble is Trouble.PULLING:
+            return pod.node in no_images and pod.reason != "InvalidImageName"
+        return pod.trouble is Trouble.UNSCHEDULED and Cause.SCHEDULER_STALLED in everywhere
+
+    return [pod for pod in workload.pods if not explained(pod)]
+
+
+def omissions(case: Case) -> tuple[str, ...]:
+    omitted = workload_facts(case).omitted
+    return (f"Stuck workloads and pods that are left out (workloads.max_findings): {omitted} more.",) * (omitted > 0)
+
+
+def predicament(pod: FailingPod) -> str:
+    """Completes a sentence that begins with the pod."""
+    return {
+        Trouble.UNSCHEDULED: "has not been looked at by a scheduler",
+        Trouble.UNSCHEDULABLE: "fits on no node",
+        Trouble.PULLING: f"cannot pull the image {quote(pod.image)}",
+        Trouble.REFUSED: f"cannot create its container ({quote(pod.reason)})",
+        Trouble.STARTING: f"does not start ({quote(pod.reason) or 'no failure is reported'})",
+        Trouble.CRASHING: f"keeps crashing with exit code {pod.exit_code}",
+        Trouble.NOT_READY: "runs but does not become ready",
+    }[pod.trouble]
+
+
+def pod_evidence(pod: FailingPod) -> str:
+    details = [f"container {quote(pod.container)}"] if pod.container else []
+    if pod.trouble is Trouble.CRASHING:
+        details += [quote(pod.reason), f"restart count {pod.restarts}"]
+    elif pod.trouble is Trouble.PULLING:
+        details.append(quote(pod.reason))
+    text = f"Pod {quote(pod.name)}{f' on {quote(pod.node)}' if pod.node else ''} {predicament(pod)}"
+    text += f" ({', '.join(filter(None, details))})" if details else ""
+    return f"{text}: {quote(pod.message).rstrip('.')}." if pod.message else f"{text}."

@@ -1,0 +1,130 @@
+"""Volumes that leave a pod no node to run on."""
+
+from collections.abc import Iterator, Sequence
+
+from nodesonde.diagnosis.case import Case, Verdict
+from nodesonde.diagnosis.wording import command, quote, some
+from nodesonde.diagnosis.workloads.pods import omissions, workload_facts
+from nodesonde.model.findings import Cause, Finding, Severity
+from nodesonde.model.workloads import Obstacle, Placement, Rival, Tie
+
+_RETAIN = '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'
+
+
+def volume_placement_conflict(case: Case) -> Iterator[Verdict]:
+    for placement in workload_facts(case).placements:
+        if placement.obstacle is Obstacle.NODE_GONE:
+            continue
+        places, rivals = _places(placement.ties), some(quote(rival.name) for rival in placement.rivals)
+        why = {
+            Obstacle.ANTI_AFFINITY: f"its volume ties it to {places}, where anti-affinity with {rivals} forbids it",
+            Obstacle.VOLUMES_APART: f"its volumes lie apart, on {places}",
+            Obstacle.NODE_SELECTOR: f"its volume ties it to {places}, which its node selector or affinity excludes",
+        }[placement.obstacle]
+        evidence = [*map(_tie, placement.ties), *(line for rival in placement.rivals for line in _rival(rival))]
+        classes = {tie.storage_class for tie in placement.ties if tie.storage_class}
+        early = classes & {early.name for early in workload_facts(case).early_classes}
+        evidence += [
+            f"StorageClass {quote(name)} binds at once (Immediate), before a pod has a node." for name in sorted(early)
+        ]
+        next_step = (
+            f"{_without_moving_data(placement)}{_move(placement)} So that it does not happen again, use a StorageClass "
+            "with volumeBindingMode: WaitForFirstConsumer, which picks the volume after the node."
+        )
+        yield _verdict(case, Cause.VOLUME_PLACEMENT_CONFLICT, placement, why, evidence, next_step)
+
+
+def volume_node_gone(case: Case) -> Iterator[Verdict]:
+    for placement in workload_facts(case).placements:
+        if placement.obstacle is not Obstacle.NODE_GONE:
+            continue
+        places = _places(placement.ties)
+        evidence = [*map(_tie, placement.ties), "No node of the cluster matches the volume's node affinity."]
+        next_step = (
+            f"The data is on the disk of {places}. If that machine can rejoin under the same name, the pod starts "
+            f"with its data. If not, restore from a backup or let the application's other members refill it. "
+            f"{_retain(placement.ties)}To start with an empty volume: {_release(placement, placement.ties)}."
+        )
+        why = f"its volume is on {places}, which is no longer in the cluster"
+        yield _verdict(case, Cause.VOLUME_NODE_GONE, placement, why, evidence, next_step)
+
+
+def storage_class_binds_early(case: Case) -> Iterator[Verdict]:
+    for early in workload_facts(case).early_classes:
+        yield Verdict(
+            Finding(
+                Cause.STORAGE_CLASS_BINDS_EARLY,
+                f"storageclass/{early.name}",
+                Severity.INFO,
+                f"StorageClass {quote(early.name)} binds local volumes before their pods have a node, "
+                "which can leave a pod Pending for ever.",
+                (f"Its provisioner is {quote(early.provisioner)}, and its volumeBindingMode is Immediate.",),
+                f"Save it with {command('kubectl', 'get', 'storageclass', early.name, '-o', 'yaml')}, then delete it "
+                "and create it again with volumeBindingMode: WaitForFirstConsumer, since the field cannot be edited. "
+                "Bound volumes are not affected.",
+                since=early.since,
+            )
+        )
+
+
+def _verdict(case: Case, cause: Cause, placement: Placement, why: str, evidence: list[str], next_step: str) -> Verdict:
+    name = f"{placement.namespace}/{placement.pod}"
+    summary = f"Pod {quote(name)} cannot be scheduled: {why}."
+    lines = (*evidence, *omissions(case))
+    return Verdict(
+        Finding(cause, f"pod/{name}", Severity.WARNING, summary, lines, next_step, placement.since, placement.namespace)
+    )
+
+
+def _places(ties: Sequence[Tie]) -> str:
+    return some(quote(tie.place) for tie in ties)
+
+
+def _tie(tie: Tie) -> str:
+    return f"Volume {quote(tie.volume)} (claim {quote(tie.claim)}) ties pod {quote(tie.pod)} to {quote(tie.place)}."
+
+
+def _rival(rival: Rival) -> Iterator[str]:
+    yield (
+        f"Pod {quote(rival.namespace)}/{quote(rival.name)} is on {quote(rival.node)}, and required anti-affinity "
+        f"forbids the two to share a {quote(rival.topology_key)}."
+    )
+    yield from map(_tie, rival.ties)
+
+
+def _without_moving_data(placement: Placement) -> str:
+    if placement.obstacle is Obstacle.NODE_SELECTOR:
+        return (
+            f"To keep the data where it is, let the pod's node selector and affinity allow {_places(placement.ties)}. "
+        )
+    if placement.obstacle is not Obstacle.ANTI_AFFINITY:
+        return ""
+    ways = [
+        f"move pod {quote(rival.name)}, which no volume holds there" for rival in placement.rivals if not rival.ties
+    ]
+    if not any(tie.local for tie in placement.ties) and placement.rivals[0].topology_key.endswith("/hostname"):
+        ways.append(f"add a node in {_places(placement.ties)}")
+    ways.append("make the anti-affinity preferred instead of required, at the risk of losing both pods together")
+    return f"To keep the data where it is, {', or '.join(ways[-2:])}. "
+
+
+def _move(placement: Placement) -> str:
+    ties = placement.ties[1:] if placement.obstacle is Obstacle.VOLUMES_APART else placement.ties
+    return (
+        f"To move the pod's storage, first back up what is on {some(quote(tie.volume) for tie in ties)}, unless it "
+        f"was never used. {_retain(ties)}Then provide a volume where the pod can run, release the claim with "
+        f"{_release(placement, ties)}, have both created again, and restore the data."
+    )
+
+
+def _retain(ties: Sequence[Tie]) -> str:
+    doomed = [tie.volume for tie in ties if tie.reclaim_policy != "Retain"]
+    if not doomed:
+        return ""
+    patch = command("kubectl", "patch", "pv", *doomed, "-p", _RETAIN)
+    return f"Deleting the claim would erase the data, so keep it: {patch}. "
+
+
+def _release(placement: Placement, ties: Sequence[Tie]) -> str:
+    claims = (f"pvc/{tie.claim}" for tie in ties)
+    return command("kubectl", "-n", placement.namespace, "delete", *claims, f"pod/{placement.pod}")
