@@ -35,7 +35,7 @@ async def chromium():
 
 async def screenshot(html_file, png_file, *, dark=False, width=1280):
     """The whole page, as it looked when its data was fresh."""
-    address = Path(html_file).resolve().as_uri()
+    address = (Path.cwd() / html_file).as_uri()
     async with chromium() as browser:
         page = await browser.new_page(
             viewport={"width": width, "height": 400}, color_scheme="dark" if dark else "light"

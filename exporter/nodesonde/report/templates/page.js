@@ -60,11 +60,13 @@ function readNodes() {
     const own = [...node.dns, ...node.paths];
     const bad = [...own, ...node.inbound].filter((cell) => cell.mark !== "ok");
     node.faults = bad.length + node.failures.length;
+    // One dead replica or peer fails a cell of many nodes. A node itself is marked failing only when most cells are.
+    const mostlyFail = (cells) => cells.filter((cell) => cell.mark === "failing").length * 2 > cells.length;
     if (node.mute) node.mark = "silent";
-    else if (bad.some((cell) => cell.mark === "failing")) node.mark = "failing";
+    else if ([node.dns, node.paths, node.inbound].some(mostlyFail)) node.mark = "failing";
     else if (node.faults) node.mark = "degraded";
     else node.mark = own.length ? "ok" : "unprobed";
-    node.remark = bad.length ? `${bad.length} of ${own.length + node.inbound.length}` : "";
+    node.remark = bad.length ? `${bad.length} of ${own.length + node.inbound.length} bad` : "";
     if (node.state !== "reporting") node.remark = node.state;
   }
 }

@@ -1,0 +1,119 @@
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from nodesonde.model.report import NodeState, NodeView, Report
+from nodesonde.report import text
+from tests import reports
+
+
+def plain(report, **options):
+    return text.render(report, colour=False, **options)
+
+
+def rows(output, title):
+    block = next(block for block in output.split("\n\n") if block.startswith(title))
+    return [line.split() for line in block.splitlines()[1:]]
+
+
+def test_a_cluster_that_was_seen_whole_is_called_healthy():
+    assert plain(reports.healthy()).startswith("Healthy\n")
+    assert plain(replace(reports.healthy(), findings=(reports.NOTE,))).startswith("Healthy (1 info)\n")
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"doubt": "No agent has reported."}, "Cannot tell\nNo agent has reported."),
+        ({"doubt": "No agent has reported.", "findings": (reports.NOTE,)}, "Cannot tell (1 info)"),
+        ({"reporting": 1}, "2 of 3 agents are not reporting"),
+        ({"unconfirmed": 1}, "1 suspected fault is still unconfirmed"),
+        ({"left_out": ("DNS is turned off.",)}, "Left out\n  - DNS is turned off."),
+        ({"installation": ""}, "no installation"),
+    ],
+)
+def test_missing_data_is_never_called_healthy(change, said):
+    output = plain(replace(reports.healthy(), **change))
+    assert said in output
+    assert "healthy" not in output.lower()
+
+
+def test_findings_come_before_the_matrices_and_what_was_left_out():
+    output = plain(reports.incident())
+    parts = [
+        "2 findings: 1 critical, 1 warning",
+        f"CRITICAL  dns_server_unreachable  {reports.DEAD_REPLICA.subject}  (for 40 s)",
+        reports.DEAD_REPLICA.evidence[0],
+        "nodesonde explain dns_server_unreachable",
+        "WARNING  webhook_slow",
+        "\nDNS:",
+        "\nPaths:",
+        "\nLeft out",
+    ]
+    assert sorted(parts, key=output.index) == parts
+
+
+def test_a_command_stands_whole_on_its_own_line_however_narrow_the_terminal():
+    command = "kubectl -n a get pods -o jsonpath='{.a}  {.b}' " + "--selector=x " * 12 + "-w"
+    finding = replace(reports.DEAD_REPLICA, next_step=f"Run `{command}`. Then wait. A lone ` is text.")
+    lines = [line.strip() for line in plain(Report(reports.NOW, (finding,)), width=40).splitlines()]
+    at = lines.index(command)
+    assert lines[at - 1 : at + 2] == ["Run", command, "Then wait. A lone ` is text."]
+
+
+def test_ok_failing_unprobed_and_silent_cells_differ_without_colour():
+    output = plain(reports.incident())
+    assert ["n1", "ok", "FAIL", "WARN"] in rows(output, "DNS:")
+    assert ["n4", "?", "?", "?"] in rows(output, "DNS:")
+    assert ["n2", "ok", "-", "ok"] in rows(output, "Paths:")
+
+
+def test_nodes_without_any_result_give_no_matrix_that_could_look_healthy():
+    output = plain(replace(reports.healthy(), nodes=(NodeView("n1", NodeState.SILENT),), reporting=0))
+    assert "DNS: no results." in output
+    assert "1 node silent: n1" in output
+
+
+def test_long_names_become_numbered_columns_that_fit():
+    output = plain(reports.healthy([reports.node_name(number) for number in range(4)]), width=80)
+    assert max(map(len, output.splitlines())) <= 80
+    assert ["[2]", reports.REPLICAS[1]] in rows(output, "DNS:")
+    assert ["[2]", reports.node_name(1), "ok", "ok", "ok"] in rows(output, "Paths:")
+
+
+def test_colour_changes_nothing_but_colour():
+    coloured = text.render(reports.incident(), colour=True)
+    assert "\x1b[1;31mFAIL" in coloured
+    assert re.sub(r"\x1b\[[\d;]*m", "", coloured) == plain(reports.incident())
+
+
+def test_5000_nodes_give_a_short_report_of_the_worst_with_counts_of_the_rest():
+    output = plain(reports.large(5000))
+    assert len(output.splitlines()) < 80
+    assert rows(output, "DNS:")[1][0] == reports.node_name(4999)
+    assert "coredns-66bc5c9577-00099" in output
+    assert "4,988 more nodes" in output
+    assert "93 more servers" in output
+    assert "49,990 pairs probed among 5,000 nodes: 20 failing, 49,970 ok" in output
+
+
+def test_hundreds_of_findings_are_counted_and_not_all_printed():
+    output = plain(Report(reports.NOW, (reports.DEAD_REPLICA,) * 300))
+    assert output.count("CRITICAL") == 50
+    assert "275 more findings" in output
+
+
+@given(st.text(st.characters(exclude_categories=())), st.sampled_from(["ascii", "latin-1", "utf-8"]))
+@example("\x1b]0;title\x07\x1b[2J\x9b1m\u202egnp\u2066\r\u2028\x00\x7f\ud800 \u65e5\u00e9", "utf-8")
+@example("\u65e5\u00e9", "ascii")
+def test_text_from_the_cluster_cannot_drive_the_terminal_or_fail_to_print(quoted, encoding):
+    output = plain(reports.quoting(quoted), encoding=encoding)
+    assert output.encode(encoding).decode(encoding).replace("\n", "").isprintable()
+
+
+def test_output_is_ascii_unless_the_terminal_is_known_to_show_more():
+    assert plain(reports.quoting("\u65e5\u672c")).isascii()
+    assert "\u65e5\u672c" in plain(reports.quoting("\u65e5\u672c"), encoding="utf-8")
