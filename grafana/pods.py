@@ -7,7 +7,7 @@ from alerts import recording
 from alerts.recording import OUTAGE
 from grafana.board import board
 from grafana.panels import COUNT, CREATE_TIME, FAILING, PER_SECOND, SECONDS, figure, graph, judged, listing
-from grafana.promql import DRY_RUN, mean, rate, select, share, total, worst
+from grafana.promql import DRY_RUN, mean, select, share, total, worst
 
 _DURATION = "pod_create_duration_seconds"
 _STARTUP = judged("s", 5, 15)
@@ -15,11 +15,21 @@ _SPARSE = "10m"
 """A window for what happens a few times a minute."""
 
 
+def _increase(series: str) -> str:
+    return f"sum(increase({series}[$__rate_interval]))"
+
+
 def health() -> stat.Panel:
     # A slow create that works in the end is the fault that nothing else reports, so it counts here.
-    count = rate("", f"{_DURATION}_count", DRY_RUN)
-    quick = rate("", f"{_DURATION}_bucket", DRY_RUN, 'le="1.0"')
-    failed = rate("", "pod_create_failures_total", DRY_RUN, OUTAGE, 'reason!="timeout"')
+    count = _increase(select(f"{_DURATION}_count", DRY_RUN))
+    quick = _increase(select(f"{_DURATION}_bucket", DRY_RUN, 'le="1.0"'))
+    failures = select("pod_create_failures_total", DRY_RUN, OUTAGE, 'reason!="timeout"')
+    # increase() misses a new series' first step, and in a large cluster an agent's second is many minutes away.
+    failed = (
+        f"sum(({failures} unless {failures} offset $__rate_interval)"
+        f" and on (job, instance) {select('build_info')} offset $__rate_interval"
+        f" or increase({failures}[$__rate_interval]))"
+    )
     return figure(
         "Pod creates slow or failing",
         "Of the dry runs, those that took over 1 s or failed. A policy that turns the test pod down is no failure.",

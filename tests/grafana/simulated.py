@@ -61,6 +61,8 @@ def _agent_round(agent, number, nodes, fault, step):
     agent.count(m.POD_CREATES, "dry_run", "confluent")
     agent.count(m.POD_CREATE_FAILURES, "dry_run", "confluent", "timeout", by=0)
     agent.observe(m.POD_CREATE_DURATION, 4 if fault == "pods" else 0.02, "dry_run", "confluent")
+    if fault == "first refusal" and step == STEPS:
+        agent.count(m.POD_CREATE_FAILURES, "dry_run", "confluent", "quota")
     agent.count(m.CONTROL_CREATES)
     agent.observe(m.CONTROL_CREATE_DURATION, 0.01)
     for peer in {(number - 1 + hop * 7) % nodes + 1 for hop in range(1, 11)} - {number}:
@@ -80,7 +82,7 @@ def _coordinator_round(coordinator, nodes, fault, now):
     coordinator.count(m.CANARIES)
     coordinator.observe(m.POD_STARTUP_DURATION, 0.8, "sandbox")
     coordinator.set(m.CANARY_STARTUP, 1.4, "n1")
-    if fault:
+    if fault in FINDINGS:
         coordinator.set(m.FINDING, 1, *FINDINGS[fault], "critical", fault, "")
 
 
@@ -106,7 +108,7 @@ def _history(cluster, nodes, fault, end):
 
 @contextlib.contextmanager
 def prometheus(directory, faults, nodes=3, rules_every="1s"):
-    """Yields `query`, pinned to a moment after the rules' first run. `faults` has an area or None for each cluster."""
+    """Yields `query`, pinned to a moment after the rules' first run. `faults` has a fault or None for each cluster."""
     end = int(time.time()) - 1
     with (directory / "history").open("w") as file:
         for cluster, fault in faults.items():

@@ -47,6 +47,12 @@ def test_a_matrix_of_many_nodes_keeps_the_broken_one_and_another_cluster_stays_g
     assert west_zones.hues == {(one, other): "green" for one in ("zone-a", "zone-b") for other in ("zone-a", "zone-b")}
 
 
+def test_each_agent_s_first_refused_create_shows_on_the_overview(tmp_path):
+    with prometheus(tmp_path, {"": "first refusal"}) as query:
+        (figure,) = show(query, panel("nodesonde-overview", "Pod creates slow or failing"))
+    assert figure.rows[0][0].hue in {"yellow", "red"}
+
+
 def test_a_figure_without_data_is_grey_and_says_so():
     figures = _panels("stat")
     for figure, table in zip(figures, draw(*((each, []) for each in figures)), strict=True):
