@@ -19,16 +19,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - name: Install
-        run: |
-          git config --global --add safe.directory "$GITHUB_WORKSPACE"
-          python -m venv .venv
-          .venv/bin/pip install --requirement requirements-dev.lock
-          .venv/bin/pip install --no-deps --editable .
-          echo "$PWD/.venv/bin" >> "$GITHUB_PATH"
-      - run: ruff check
-      - run: ruff format --check
-      - run: mypy
-      - run: lint-imports
-      - run: python -m tools.generate --check
-      - run: pytest tests/unit tests/integration
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: make lint
+      - run: make unit
+      - run: make integration

@@ -59,7 +59,7 @@ spec:
     - expression: >-
         ['nodesonde-agent-', 'nodesonde-host-agent-'].exists(prefix, size(variables.node) <= 200 ?
         object.metadata.name == prefix + variables.node :
-        object.metadata.name.startsWith(prefix + variables.node.substring(0, 200) + '-'))
+        ['-', '0-'].exists(joint, object.metadata.name.startsWith(prefix + variables.node.substring(0, 200) + joint)))
       reason: Forbidden
       message: an agent may write only the Lease that is named after its own node
     - expression: >-

@@ -10,11 +10,12 @@ import time
 
 import pytest
 
+from nodesonde.cluster.leases import agent_lease
 from tests.chart import CHART, helm
 from tests.lab.tools import REPOSITORY
 
 HOME, OTHER = "chart-home", "chart-other"
-NODE, LONG_NODE = "chart-node", ".".join(["n" * 48] * 5)
+NODE, LONG_NODE = "chart-node", ".".join(["n" * 39] * 6)
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases"
 SLICES = f"/apis/discovery.k8s.io/v1/namespaces/{HOME}/endpointslices"
 KINDS = (
@@ -42,7 +43,8 @@ def pod(name, **spec):
 
 
 def lease(name, holder):
-    return {"metadata": {"name": name}, "spec": {"holderIdentity": holder}}
+    kind = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease"}
+    return {**kind, "metadata": {"name": name}, "spec": {"holderIdentity": holder}}
 
 
 class Account:
@@ -52,7 +54,8 @@ class Account:
         self.tls = ssl.create_default_context(cafile=api.authority.certificate)
 
     def send(self, method, path, body=None):
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        patch = "application/apply-patch+yaml" if "fieldManager" in path else "application/merge-patch+json"
+        kind = patch if method == "PATCH" else "application/json"
         connection = http.client.HTTPSConnection(self.api.address, self.api.port, context=self.tls, timeout=30)
         with contextlib.closing(connection):
             headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
@@ -151,12 +154,13 @@ def test_the_coordinator_makes_real_pods_only_at_home_and_real_configmaps_nowher
 
 
 def test_an_agent_writes_its_own_lease_and_no_other(agent, coordinator):
-    own, note = f"nodesonde-agent-{NODE}", {"metadata": {"annotations": {"a": "b"}}}
-    assert agent.ask("POST", LEASES, lease(own, NODE)) == "ok"
+    own, note = agent_lease(NODE), {"metadata": {"annotations": {"a": "b"}}}
+    assert agent.ask("PATCH", f"{LEASES}/{own}?fieldManager=test", lease(own, NODE)) == "ok"
     assert agent.ask("PATCH", f"{LEASES}/{own}", note) == "ok"
     assert agent.ask("POST", f"{LEASES}?dryRun=All", lease(f"nodesonde-host-agent-{NODE}", NODE)) == "ok"
     for name in ("nodesonde-agent-other", f"{own}-2", "nodesonde-coordinator"):
         assert "named after its own node" in agent.ask("POST", LEASES, lease(name, NODE))
+        assert "named after its own node" in agent.ask("PATCH", f"{LEASES}/{name}?fieldManager=test", lease(name, NODE))
     for holder in ("other", None):
         assert "own node holds" in agent.ask("PATCH", f"{LEASES}/{own}", lease(own, holder))
     assert coordinator.ask("PATCH", f"{LEASES}/{own}", lease(own, "other")) == "ok"
@@ -171,8 +175,8 @@ def test_a_token_of_no_pod_writes_no_lease(api, agent):
 
 def test_a_node_with_a_long_name_has_a_shortened_lease(api, agent):
     account = agent_on(api, LONG_NODE, "long")
-    assert account.ask("POST", LEASES, lease(f"nodesonde-agent-{LONG_NODE[:200]}-0a1b2c3d", LONG_NODE)) == "ok"
-    refusal = account.ask("POST", LEASES, lease(f"nodesonde-agent-{LONG_NODE[:190]}-0a1b2c3d", LONG_NODE))
+    assert account.ask("POST", LEASES, lease(agent_lease(LONG_NODE), LONG_NODE)) == "ok"
+    refusal = account.ask("POST", LEASES, lease(agent_lease("m" + LONG_NODE[1:]), LONG_NODE))
     assert "named after its own node" in refusal
 
 

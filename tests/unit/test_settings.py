@@ -86,6 +86,8 @@ def test_anchors_and_merges_are_followed():
         ("interval:5s", "expected lines of `key: value`"),
         ("interval: {{ x }}", "unrendered"),
         ("interval: [", "not valid YAML"),
+        ("```yaml\ninterval: 5s\n```", "not valid YAML at '```yaml'"),
+        ("dns:\n  timeout:\xa01s", "a no-break space stands where YAML needs a plain one (settings file, line 2)"),
         ("interval: !!python/name:os.system ''", "tag"),
         ("interval: \x1b[31m", r"'\x1b' is not allowed"),
         (b"# one\n# caf\xe9", "not valid UTF-8: save it as UTF-8 (settings file, line 2)"),

@@ -5,6 +5,7 @@ Scalars stay text, because YAML's guesses are wrong here: the namespace `no` is 
 
 import codecs
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_NO_BREAK_SPACE = re.compile(r"^ *+(- )?[\w./-]*+:?\xa0", re.MULTILINE)
 # libyaml allows a tab after a value, as Helm does. PyYAML's own scanner does not.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -58,6 +60,8 @@ class Document:
     def _read(self, text: str) -> dict[str, Any]:
         if odd := yaml.reader.Reader.NON_PRINTABLE.search(text):
             raise self._error(f"the character {odd[0]!a} is not allowed in YAML", text.count("\n", 0, odd.start()))
+        if odd := _NO_BREAK_SPACE.search(text):
+            raise self._error("a no-break space stands where YAML needs a plain one", text.count("\n", 0, odd.start()))
         tree = None
         events = yaml.parse(text, _LOADER)
         try:
@@ -69,12 +73,16 @@ class Document:
                         raise self._error(f"expected lines of `key: value`, not {shown(found)}", _line(event))
                     tree = found
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line if error.problem_mark else 0
-            source = "".join(text.splitlines()[line : line + 1])
-            if "\t" in source[: len(source) - len(source.lstrip())]:
-                raise self._error("the line is indented with a tab: YAML needs spaces", line) from None
-            raise self._error(f"not valid YAML: {error.problem} {error.context or ''}".strip(), line) from None
+            raise self._syntax_error(error, text) from None
         return tree or {}
+
+    def _syntax_error(self, error: yaml.MarkedYAMLError, text: str) -> SettingsError:
+        line = error.problem_mark.line if error.problem_mark else 0
+        source = "".join(text.splitlines()[line : line + 1])
+        if "\t" in source[: len(source) - len(source.lstrip())]:
+            return self._error("the line is indented with a tab: YAML needs spaces", line)
+        place = shown(source.strip()) if source.strip() else "the end"
+        return self._error(f"not valid YAML at {place}: {error.problem} {error.context or ''}".strip(), line)
 
     def _value(self, event: Any, events: Iterator[Any], key: Key) -> Any:
         if isinstance(event, yaml.AliasEvent):
