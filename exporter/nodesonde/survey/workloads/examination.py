@@ -61,7 +61,9 @@ async def examine(
     """Raises ApiError, except for a missing right: that costs only the part that needs it."""
     owner = pods[0].owner
     found = Examination(Workload(owner.kind.lower(), pods[0].namespace, owner.name))
-    for pod in pods[:_MOST_PODS]:
+    # Each Pending pod has volumes of its own, but the events of a few pods speak for the rest.
+    placed = [pod for pod in pods if pod.failing.trouble in (Trouble.STARTING, Trouble.PULLING)]
+    for pod in (*(pod for pod in pods if not pod.failing.node), *placed[:_MOST_PODS]):
         try:
             await _examine_pod(client, pod, nodes, everywhere, found)
         except ApiError as error:
@@ -97,8 +99,9 @@ async def _examine_pod(
         events = (await client.get(f"/api/v1/namespaces/{pod.namespace}/events", selector)).get("items") or ()
         for event in sorted(events, key=lambda event: event.get("lastTimestamp") or ""):
             reason, message = event.get("reason", ""), event.get("message", "")
-            # Once its sandbox is ready, the pod has got past its volumes and its network.
-            holds_up = reason in _START_FAILURES and not pod.has_sandbox
+            # Once its sandbox is ready, the pod has got past its volumes and its network. A kubelet says so late,
+            # and often fails a mount once while its caches fill, so a single failure does not count.
+            holds_up = reason in _START_FAILURES and not pod.has_sandbox and event.get("count") != 1
             if holds_up if trouble is Trouble.STARTING else message.startswith("Failed to pull image"):
                 found.warnings[pod.uid] = reason, message[:MESSAGE_LENGTH]
 

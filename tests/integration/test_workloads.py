@@ -1,0 +1,339 @@
+import asyncio
+import uuid
+from dataclasses import replace
+
+import pytest
+from pydantic import TypeAdapter
+
+from nodesonde.cluster import credentials
+from nodesonde.model.findings import Cause, Severity
+from nodesonde.model.nodes import ZONE_LABEL
+from nodesonde.model.workloads import WorkloadFacts
+from nodesonde.survey.workloads import troubled
+from tests.integration.workload_scene import HOSTNAME, NODES, LaterClient, Scene, eventually, pod_spec, text_of
+from tests.unit.workloads import kubelet
+from tests.unit.workloads.kubelet import cannot_pull, crashing, healthy
+
+BROKEN = pod_spec("zk:2", "new-secret")
+APART = {
+    "podAntiAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": [
+            {"labelSelector": {"matchLabels": {"app": "kafka"}}, "topologyKey": HOSTNAME}
+        ]
+    }
+}
+
+
+@pytest.fixture
+async def scene(api_server):
+    async with LaterClient(await credentials.find(str(api_server.kubeconfig))) as client:
+        scene = Scene(client, f"shop-{uuid.uuid4().hex[:6]}")
+        await scene.open()
+        yield scene
+        await scene.close()
+
+
+async def three_members(scene, **fields):
+    await scene.workload("statefulset", replicas=3, serviceName="zk", **fields)
+    for node in NODES:
+        await scene.run_next(node, healthy)
+
+
+async def test_an_on_delete_upgrade_is_stuck_once_a_member_crashes_on_it_and_until_that_pod_is_replaced(scene):
+    await three_members(scene, updateStrategy={"type": "OnDelete"})
+    await scene.change("statefulset", BROKEN)
+    assert await scene.findings() == []
+    await scene.delete(f"{scene.core}/pods/zk-0")
+    await scene.run_next("n1", crashing)
+
+    (finding,) = await scene.findings()
+    assert finding.key == (Cause.ROLLOUT_STUCK, f"statefulset/{scene.namespace}/zk")
+    assert (finding.severity, finding.namespace) == (Severity.WARNING, scene.namespace)
+    for phrase in (
+        "zk-0 on n1",
+        "exit code 2",
+        "zk-1 and zk-2; 2 of 2 healthy",
+        "zk:1 to zk:2",
+        "PASSWORD",
+        "the args",
+    ):
+        assert phrase in text_of(finding)
+    published = TypeAdapter(WorkloadFacts).dump_json(scene.facts)
+    assert b"secret" not in published
+    assert TypeAdapter(WorkloadFacts).validate_json(published) == scene.facts
+
+    scene.client.ahead = 0
+    assert await scene.findings() == []
+    scene.client.ahead = 60
+    await scene.change("statefulset", pod_spec())
+    (finding,) = await scene.findings()
+    assert "no longer wanted" in finding.summary
+    await scene.delete(f"{scene.core}/pods/zk-0")
+    await scene.run_next("n1", healthy)
+    assert await scene.findings() == []
+
+
+async def test_a_partition_is_stuck_by_an_updated_member_and_not_by_one_below_it(scene):
+    await three_members(scene, updateStrategy={"rollingUpdate": {"partition": 2}})
+    await scene.change("statefulset", BROKEN)
+    assert await scene.run_next("n3", healthy) == "zk-2"
+    await scene.report("zk-0", crashing)
+    assert await scene.findings() == []
+    await scene.report("zk-2", crashing)
+    (finding,) = await scene.findings()
+    assert "pod zk-2" in finding.summary
+    assert "partition is 2" in text_of(finding)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"), [("statefulset", {"serviceName": "zk"}), ("deployment", {"strategy": {"type": "Recreate"}})]
+)
+async def test_a_lone_pod_that_crashes_is_stuck_only_on_a_new_revision_even_if_it_was_briefly_ready(
+    scene, kind, fields
+):
+    await scene.workload(kind, replicas=1, **fields)
+    first = await scene.run_next("n1", crashing)
+    assert await scene.findings() == []
+    await scene.report(first, healthy)
+    await scene.change(kind, BROKEN)
+    second = await scene.run_next("n1", healthy)
+
+    async def rolled_out():
+        status = (await scene.client.get(f"{scene.apps}/{kind}s/zk"))["status"]
+        return status.get("readyReplicas") == status.get("updatedReplicas") == 1
+
+    await eventually(rolled_out)
+    await scene.report(second, crashing)
+    (finding,) = await scene.findings()
+    assert finding.key == (Cause.ROLLOUT_STUCK, f"{kind}/{scene.namespace}/zk")
+    assert "zk:1 to zk:2" in text_of(finding)
+
+
+async def test_a_deployment_is_stuck_when_a_step_fails_and_not_when_it_is_slow_paused_or_scaled_to_zero(scene):
+    await scene.workload("deployment", replicas=1)
+    await scene.run_next("n1", healthy)
+    await scene.change("deployment", BROKEN)
+    name = await scene.run_next("n2", lambda now: kubelet.status(now, kubelet.waiting("ContainerCreating")))
+    assert await scene.findings() == []
+
+    uid = (await scene.client.get(f"{scene.core}/pods/{name}"))["metadata"]["uid"]
+    about = {"kind": "Pod", "namespace": scene.namespace, "name": name, "uid": uid}
+    event = {"type": "Warning", "reason": "FailedMount", "message": 'configmap "zoo" not found'}
+    await scene.create(f"{scene.core}/events", "mount", involvedObject=about, count=1, **event)
+    assert await scene.findings() == []
+    await scene.patch(f"{scene.core}/events/mount", count=2)
+    (finding,) = await scene.findings()
+    assert finding.key == (Cause.ROLLOUT_STUCK, f"deployment/{scene.namespace}/zk")
+    assert 'configmap "zoo" not found' in text_of(finding)
+
+    await scene.patch(f"{scene.apps}/deployments/zk", spec={"paused": True})
+    assert await scene.findings() == []
+    await scene.patch(f"{scene.apps}/deployments/zk", spec={"paused": False, "replicas": 0})
+    assert await scene.findings() == []
+
+
+async def test_an_image_that_cannot_be_pulled_is_one_finding_in_place_of_the_rollouts(scene):
+    await scene.workload("deployment", replicas=1)
+    await scene.run_next("n1", healthy)
+    await scene.change("deployment", BROKEN)
+    await scene.run_next("n2", cannot_pull)
+    (finding,) = await scene.findings()
+    assert finding.key == (Cause.IMAGE_PULL_FAILING, f"deployment/{scene.namespace}/zk")
+    assert "zk:2" in finding.summary
+    assert scene.facts.workloads[0].pulled_on == ()
+
+
+async def test_a_pull_that_fails_on_one_node_names_the_nodes_that_have_the_image(scene):
+    await scene.workload("deployment", replicas=2)
+    await scene.run_next("n1", healthy)
+    await scene.run_next("n2", cannot_pull)
+    (finding,) = await scene.findings()
+    assert "have that image on n1" in text_of(finding)
+
+
+async def test_a_daemon_set_is_stuck_by_its_first_updated_pod(scene):
+    names = [f"{scene.namespace}-{number}" for number in (1, 2)]
+    for name in names:
+        await scene.create("/api/v1/nodes", name, {"labels": {"scene": scene.namespace}})
+    anywhere = {"nodeSelector": {"scene": scene.namespace}, "tolerations": [{"operator": "Exists"}]}
+    await scene.workload("daemonset", pod_spec(**anywhere))
+
+    async def run_next(status):
+        async def unbound():
+            return (await scene.client.get(f"{scene.core}/pods", {"fieldSelector": "spec.nodeName="}))["items"]
+
+        affinity = str((await eventually(unbound))[0]["spec"]["affinity"])
+        await scene.run_next(next(name for name in names if name in affinity), status)
+
+    async def has_two_pods():
+        return len((await scene.client.get(f"{scene.core}/pods"))["items"]) == 2
+
+    await eventually(has_two_pods)
+    for _ in names:
+        await run_next(healthy)
+    await scene.change("daemonset", BROKEN)
+    await run_next(crashing)
+    (finding,) = await scene.findings(nodes={})
+    assert finding.key == (Cause.ROLLOUT_STUCK, f"daemonset/{scene.namespace}/zk")
+    assert "zk:1 to zk:2" in text_of(finding)
+    assert "1 of 1 healthy" in text_of(finding)
+
+
+async def test_an_operators_own_kind_is_stuck_when_its_newest_pod_differs_and_crashes(scene):
+    owner = {"apiVersion": "example.com/v1", "kind": "PodSet", "name": "kafka", "uid": "1", "controller": True}
+
+    async def member(number, spec, status):
+        metadata = {"ownerReferences": [owner], "labels": {"cluster": "kafka"}}
+        made = await scene.create(f"{scene.core}/pods", f"kafka-{number}", metadata, spec=spec)
+        await scene.run_next(f"n{number + 1}", status)
+        return made
+
+    await member(1, pod_spec(), healthy)
+    await member(2, pod_spec(), crashing)
+    assert await scene.findings() == []
+    await scene.report("kafka-2", healthy)
+    await asyncio.sleep(1)  # Pods are dated in whole seconds.
+    await member(0, BROKEN, crashing)
+    (finding,) = await scene.findings()
+    assert finding.key == (Cause.ROLLOUT_STUCK, f"podset/{scene.namespace}/kafka")
+    assert scene.facts.workloads[0].rollout.differences == (
+        "the image of container main changed from zk:1 to zk:2",
+        "the args of container main changed",
+        "variables of container main changed: PASSWORD",
+    )
+
+
+async def broker(scene, number, *volumes, **fields):
+    spec = pod_spec(volumes=list(volumes), **fields)
+    await scene.create(f"{scene.core}/pods", f"kafka-{number}", {"labels": {"app": "kafka"}}, spec=spec)
+
+
+@pytest.mark.parametrize("declared_by", [(0, 1), (0,), (1,)])
+async def test_two_volumes_on_one_node_conflict_with_the_anti_affinity_of_either_pod(scene, declared_by):
+    await scene.create(
+        "/apis/storage.k8s.io/v1/storageclasses", scene.namespace, provisioner="kubernetes.io/no-provisioner"
+    )
+    for number, node in enumerate(("n2", "")):
+        volume = await scene.volume(f"data-{number}", HOSTNAME, "n2")
+        await broker(scene, number, volume, nodeName=node, affinity=APART if number in declared_by else {})
+
+    conflict, early = await scene.findings()
+    assert conflict.key == (Cause.VOLUME_PLACEMENT_CONFLICT, f"pod/{scene.namespace}/kafka-1")
+    for phrase in (
+        "data-1) ties pod kafka-1 to node n2",
+        "data-0) ties pod kafka-0 to node n2",
+        "WaitForFirstConsumer",
+    ):
+        assert phrase in text_of(conflict)
+    assert (early.subject, early.severity) == (f"storageclass/{scene.namespace}", Severity.INFO)
+    assert (await scene.findings(nodes={}))[0].key == conflict.key
+    await scene.delete(f"{scene.core}/pods/kafka-0")
+    assert await scene.findings() == [early]
+
+
+async def test_a_zonal_volume_conflicts_only_when_every_node_of_its_zone_is_taken(scene):
+    await broker(scene, 0, await scene.volume("data", ZONE_LABEL, "b"), affinity=APART)
+    await broker(scene, 1, nodeName="n2")
+    assert await scene.findings() == []
+    await broker(scene, 2, nodeName="n3")
+    (finding,) = await scene.findings()
+    assert "zone b, where anti-affinity with kafka-1 and kafka-2" in finding.summary
+    assert await scene.findings(nodes={"n1": NODES["n1"]}) == []
+
+
+async def test_a_pod_whose_own_volumes_lie_apart_or_off_its_nodes_is_a_conflict(scene):
+    data, log = await scene.volume("data", HOSTNAME, "n1"), await scene.volume("log", ZONE_LABEL, "b")
+    await broker(scene, 0, data, log)
+    await broker(scene, 1, data, nodeSelector={HOSTNAME: "n3"})
+    apart, excluded = sorted(await scene.findings(), key=lambda finding: finding.subject)
+    assert "lie apart, on node n1 and zone b" in apart.summary
+    assert "node selector" in excluded.summary
+
+
+async def test_a_node_is_called_gone_only_if_nodes_are_known_and_it_is_not_among_them(scene):
+    await broker(scene, 0, await scene.volume("data", HOSTNAME, "n4"))
+    (finding,) = await scene.findings()
+    assert finding.key == (Cause.VOLUME_NODE_GONE, f"pod/{scene.namespace}/kafka-0")
+    assert "n4" in finding.summary
+    assert await scene.findings(nodes={}) == []
+    assert "no nodes are known" in scene.facts.left_out[0]
+    assert await scene.findings(nodes={**NODES, "n4": replace(NODES["n1"], name="n4", ready=False)}) == []
+
+
+async def test_while_following_a_repeated_inspection_asks_nothing_and_a_repair_shows_at_once(scene, api_server):
+    await scene.workload("deployment", replicas=1)
+    await scene.run_next("n1", healthy)
+    await scene.change("deployment", BROKEN)
+    name = await scene.run_next("n2", crashing)
+    requests = []
+    async with LaterClient(scene.client.credentials, lambda: requests.append(1)) as client:
+        inspector = scene.inspector(client)
+        following = asyncio.create_task(inspector.follow())
+        await asyncio.sleep(0)
+        await eventually(lambda: scene.findings(inspector=inspector))
+        first, asked = scene.facts, len(requests)
+        assert replace(await inspector.inspect(NODES), observed_at=first.observed_at) == first
+        assert len(requests) == asked
+
+        async def repaired():
+            return not await scene.findings(inspector=inspector)
+
+        await scene.report(name, healthy)
+        await eventually(repaired)
+        assert scene.facts.looked
+        following.cancel()
+        await asyncio.gather(following, return_exceptions=True)
+
+
+async def test_a_missing_right_is_named_and_costs_only_what_needs_it(scene, api_server):
+    await scene.workload("deployment", replicas=1)
+    await scene.run_next("n1", cannot_pull)
+    kubeconfig = api_server.kubeconfig_for(f"{scene.namespace}/default")
+    async with LaterClient(await credentials.find(str(kubeconfig))) as client:
+        facts = await scene.inspector(client).inspect(NODES)
+        assert not facts.looked
+        assert "the right to list pods is missing" in facts.left_out[0]
+
+        rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{scene.namespace}"
+        await scene.create(
+            f"{rbac}/roles", "pods", rules=[{"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]}]
+        )
+        subjects = [{"kind": "ServiceAccount", "name": "default"}]
+        await scene.create(f"{rbac}/rolebindings", "pods", roleRef={"kind": "Role", "name": "pods"}, subjects=subjects)
+        (finding,) = await eventually(lambda: scene.findings(inspector=scene.inspector(client)))
+        assert finding.cause is Cause.IMAGE_PULL_FAILING
+        for right in ("list events", "get replicasets", "list storageclasses"):
+            assert any(right in sentence for sentence in scene.facts.left_out)
+
+
+async def test_a_pod_that_was_turned_away_is_found_once_there_is_room(scene, monkeypatch):
+    monkeypatch.setattr(troubled, "_RELIST_AFTER", 0.05)
+    for number in range(2):
+        await broker(scene, number)
+    watch = troubled.TroubledPods(scene.client, scene.namespace, most=1)
+    following = asyncio.create_task(watch.follow())
+    await watch.loaded.wait()
+    assert (list(watch.items), watch.overflowed) == ([f"{scene.namespace}/kafka-0"], True)
+
+    async def found():
+        return f"{scene.namespace}/kafka-1" in watch.items
+
+    await scene.delete(f"{scene.core}/pods/kafka-0")
+    await eventually(found)
+    assert not watch.overflowed
+    following.cancel()
+    await asyncio.gather(following, return_exceptions=True)
+
+
+async def test_an_operators_kind_that_makes_replica_sets_is_compared_across_them(scene):
+    owner = {"apiVersion": "example.com/v1", "kind": "Rollout", "name": "web", "uid": "2", "controller": True}
+    for version, pod, status in (("a", pod_spec(), healthy), ("b", BROKEN, crashing)):
+        await asyncio.sleep(version == "b")  # Pods are dated in whole seconds.
+        labels = {"app": "web", "template-hash": version}
+        spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
+        metadata = {"labels": labels, "ownerReferences": [owner]}
+        await scene.create(f"{scene.apps}/replicasets", f"web-{version}", metadata, spec=spec)
+        await scene.run_next("n1", status)
+    (finding,) = await scene.findings()
+    assert finding.key == (Cause.ROLLOUT_STUCK, f"rollout/{scene.namespace}/web")
+    assert "zk:1 to zk:2" in text_of(finding)

@@ -1,0 +1,126 @@
+"""A namespace on the real API server, with real controllers. The test plays the scheduler and the kubelets."""
+
+import asyncio
+
+from nodesonde.cluster.client import MERGE_PATCH, Client
+from nodesonde.cluster.errors import ApiError
+from nodesonde.diagnosis.case import Case
+from nodesonde.diagnosis.workloads import RULES
+from nodesonde.model.facts import Facts, Inspections
+from nodesonde.model.nodes import ZONE_LABEL, Node
+from nodesonde.settings.schema import Workloads
+from nodesonde.survey.workloads import WorkloadInspector
+
+HOSTNAME = "kubernetes.io/hostname"
+SETTINGS = Workloads(stuck_after=30)
+NODES = {
+    name: Node(name, labels={HOSTNAME: name, ZONE_LABEL: zone})
+    for name, zone in (("n1", "a"), ("n2", "b"), ("n3", "b"))
+}
+
+
+class LaterClient(Client):
+    """Its clock runs ahead, so that no test waits for a pod to count as stuck."""
+
+    ahead = 60
+
+    def now(self):
+        return super().now() + self.ahead
+
+
+def pod_spec(image="zk:1", password="old-secret", **fields):
+    container = {"name": "main", "image": image, "env": [{"name": "PASSWORD", "value": password}], "args": [password]}
+    return {"containers": [container], "terminationGracePeriodSeconds": 0, **fields}
+
+
+async def eventually(attempt):
+    async with asyncio.timeout(60):
+        while not (result := await attempt()):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+    return result
+
+
+class Scene:
+    def __init__(self, client, namespace):
+        self.client, self.namespace = client, namespace
+        self.core, self.apps = f"/api/v1/namespaces/{namespace}", f"/apis/apps/v1/namespaces/{namespace}"
+        self._made = []
+
+    async def open(self):
+        await self.create("/api/v1/namespaces", self.namespace)
+        await eventually(lambda: self.client.find(f"{self.core}/serviceaccounts/default"))
+
+    async def close(self):
+        for path in reversed(self._made):
+            await self.delete(path)
+
+    async def create(self, path, name, metadata=None, **fields):
+        made = await self.client.request("POST", path, body={"metadata": {"name": name, **(metadata or {})}, **fields})
+        self._made.append(f"{path}/{name}")
+        return made
+
+    async def delete(self, path):
+        try:
+            await self.client.request("DELETE", path, {"gracePeriodSeconds": "0"})
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    async def patch(self, path, **fields):
+        await self.client.request("PATCH", path, body=fields, content_type=MERGE_PATCH)
+
+    async def workload(self, kind, pod=None, **fields):
+        template = {"metadata": {"labels": {"app": "zk"}}, "spec": pod or pod_spec()}
+        spec = {"selector": {"matchLabels": {"app": "zk"}}, "template": template, **fields}
+        await self.create(f"{self.apps}/{kind}s", "zk", spec=spec)
+
+    async def change(self, kind, pod):
+        path = f"{self.apps}/{kind}s/zk"
+        await self.patch(path, spec={"template": {"spec": pod}})
+
+        async def observed():
+            raw = await self.client.get(path)
+            return raw["status"].get("observedGeneration") == raw["metadata"]["generation"]
+
+        await eventually(observed)
+
+    async def run_next(self, node, status):
+        """Binds the next pod without a node, gives it the status, and returns its name."""
+
+        async def unbound():
+            return (await self.client.get(f"{self.core}/pods", {"fieldSelector": "spec.nodeName="}))["items"]
+
+        name = (await eventually(unbound))[0]["metadata"]["name"]
+        binding = {"metadata": {"name": name}, "target": {"name": node}}
+        await self.client.request("POST", f"{self.core}/pods/{name}/binding", body=binding)
+        await self.report(name, status)
+        return name
+
+    async def report(self, name, status):
+        await self.patch(f"{self.core}/pods/{name}/status", status=status(Client.now(self.client)))
+
+    async def volume(self, claim, key, value):
+        name = f"{self.namespace}-{claim}"
+        common = {"accessModes": ["ReadWriteOnce"], "storageClassName": self.namespace}
+        terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]
+        spec = {
+            "capacity": {"storage": "1Gi"},
+            "local": {"path": "/data"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": terms}},
+        }
+        await self.create("/api/v1/persistentvolumes", name, spec=common | spec)
+        spec = {"volumeName": name, "resources": {"requests": {"storage": "1Gi"}}}
+        await self.create(f"{self.core}/persistentvolumeclaims", claim, spec=common | spec)
+        return {"name": claim, "persistentVolumeClaim": {"claimName": claim}}
+
+    def inspector(self, client=None):
+        return WorkloadInspector(client or self.client, SETTINGS, [self.namespace])
+
+    async def findings(self, nodes=NODES, inspector=None):
+        self.facts = await (inspector or self.inspector()).inspect(nodes)
+        case = Case(Facts(self.client.now(), nodes, inspections=Inspections(workloads=self.facts)))
+        return [verdict.finding for rule in RULES for verdict in rule(case)]
+
+
+def text_of(finding):
+    return "\n".join((finding.summary, *finding.evidence, finding.next_step))

@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import pytest
+from pydantic import TypeAdapter
+
+from nodesonde.diagnosis.case import Case, Symptom
+from nodesonde.diagnosis.workloads import RULES
+from nodesonde.model.checks import Family, Path, PathCheck
+from nodesonde.model.facts import Facts, Inspections
+from nodesonde.model.findings import Cause, Finding, Severity
+from nodesonde.model.nodes import Node
+from nodesonde.model.summary import Result, Summary
+from nodesonde.model.workloads import FailingPod, Obstacle, Placement, Rollout, Trouble, Workload, WorkloadFacts
+from nodesonde.survey.workloads.inspector import _bounded
+
+NODES = ("n1", "n2", "n3")
+AGENTS = {
+    node: Summary(node, 0, servers={"vip": ""}, peers={Family.IPV4: tuple(set(NODES) - {node})}) for node in NODES
+}
+
+
+def workload(trouble=Trouble.CRASHING, name="zk", node="n1", **fields):
+    pod = FailingPod(f"{name}-0", node, trouble, 10, "main", "zk:2", exit_code=2)
+    return Workload("statefulset", "shop", name, (pod,), Rollout(strategy="OnDelete", nodes=NODES), **fields)
+
+
+def found(cause, subject):
+    return [Finding(cause, subject, Severity.CRITICAL, "", (), "")]
+
+
+def findings(*workloads, nodes=None, omitted=0, placements=(), **case):
+    inspected = WorkloadFacts(looked=True, workloads=workloads, omitted=omitted, placements=placements)
+    facts = Facts(1000, nodes or {}, inspections=Inspections(workloads=inspected))
+    return [verdict.finding for rule in RULES for verdict in rule(Case(facts, **case))]
+
+
+def evidence(**case):
+    (finding,) = findings(workload(), **case)
+    return " ".join(finding.evidence)
+
+
+def test_dns_and_the_network_are_called_healthy_only_where_agents_measured_them():
+    assert "DNS is healthy" in evidence(summaries=AGENTS)
+    assert "network is healthy between n1, n2 and n3: 6 paths probed of 6" in evidence(summaries=AGENTS)
+    assert evidence(summaries={"n1": AGENTS["n1"]}).count("not measured from n2 and n3") == 2
+    assert evidence().count("not measured") == 2
+    assert "is healthy" not in evidence()
+
+
+def test_a_fault_between_the_members_is_named_and_one_elsewhere_is_not():
+    assert "see path_blocked (path/n3/n2)" in evidence(summaries=AGENTS, found=found(Cause.PATH_BLOCKED, "path/n3/n2"))
+    assert "network is healthy" in evidence(summaries=AGENTS, found=found(Cause.PATH_BLOCKED, "path/n3/n9"))
+    assert "DNS is not healthy" in evidence(summaries=AGENTS, found=found(Cause.DNS_LOSS_BY_SIZE, "cluster"))
+    empty = found(Cause.SERVICE_HAS_NO_ENDPOINTS, "service/shop/zk")
+    assert "DNS is healthy" in evidence(summaries=AGENTS, found=empty)
+
+
+def test_unexplained_failures_between_the_members_are_not_called_healthy():
+    symptom = Symptom(AGENTS["n1"], Result(PathCheck("n2", Path.POD, "tcp", 2888), 3, 3))
+    assert "probes from n1 fail" in evidence(summaries=AGENTS, paths=[symptom])
+
+
+@pytest.mark.parametrize(
+    ("trouble", "node", "cause", "subject"),
+    [
+        (Trouble.UNSCHEDULED, "", Cause.SCHEDULER_STALLED, "cluster"),
+        (Trouble.STARTING, "n1", Cause.POD_SANDBOX_FAILING, "node/n1"),
+        (Trouble.CRASHING, "n1", Cause.NODE_ISOLATED, "node/n1"),
+        (Trouble.PULLING, "n1", Cause.IMAGE_PULL_FAILING, "node/n1"),
+    ],
+)
+def test_a_pod_that_an_earlier_finding_explains_is_not_reported_again(trouble, node, cause, subject):
+    stuck = workload(trouble, node=node)
+    assert findings(stuck, found=found(cause, subject)) == []
+    assert len(findings(stuck, found=found(cause, "node/n2"))) == 1
+
+
+def test_a_pod_on_a_node_that_is_not_ready_is_not_reported():
+    assert findings(workload(), nodes={"n1": Node("n1", ready=False)}) == []
+
+
+def test_a_volume_finding_absorbs_the_rollout():
+    placement = Placement("shop", "zk-1", "statefulset/shop/zk", obstacle=Obstacle.NODE_GONE)
+    assert [finding.cause for finding in findings(workload(), placements=(placement,))] == [Cause.VOLUME_NODE_GONE]
+
+
+def test_a_node_is_blamed_for_pulls_only_if_other_nodes_have_the_images():
+    pulling = [workload(Trouble.PULLING, name) for name in ("a", "b")]
+    assert [finding.subject for finding in findings(*pulling)] == ["statefulset/shop/a", "statefulset/shop/b"]
+    with_control = [replace(each, pulled_on=("n2",)) for each in pulling]
+    assert [finding.key for finding in findings(*with_control)] == [(Cause.IMAGE_PULL_FAILING, "node/n1")]
+
+
+def test_findings_say_how_many_were_left_out():
+    assert "7 more" in evidence(omitted=7)
+
+
+def test_facts_fit_a_lease_whatever_the_cap_and_survive_the_trip():
+    many = WorkloadFacts(workloads=tuple(workload(name=f"{'w' * 200}{number}") for number in range(500)))
+    facts, adapter = _bounded(many, 1000), TypeAdapter(WorkloadFacts)
+    assert len(adapter.dump_json(facts)) < 60_000
+    assert len(facts.workloads) + facts.omitted == 500
+    assert adapter.validate_json(adapter.dump_json(facts)) == facts
+    assert len(_bounded(many, 3).workloads) == 3
