@@ -19,6 +19,7 @@ COPY --from=dependencies /opt/venv /opt/venv
 # glibc gives each thread an arena of its own, and is slow to hand them back.
 ENV PATH=/opt/venv/bin:$PATH MALLOC_ARENA_MAX=1 PYTHONUNBUFFERED=1
 # Copied, not built into a wheel: the build then downloads nothing that the lock file does not pin.
+COPY alerts/runbooks /opt/nodesonde/nodesonde/runbooks
 COPY exporter/nodesonde /opt/nodesonde/nodesonde
 RUN chmod -R a+rX /opt/nodesonde && python3 -m compileall -q --invalidation-mode unchecked-hash /opt/nodesonde
 USER 65532:65532

@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/.installed
 # The lock file alone decides what is installed, whatever wheels and constraints this machine's pip is set up to prefer.
-PIP := PIP_FIND_LINKS=$(CURDIR)/.venv PIP_CONSTRAINT=/dev/null $(BIN)/pip --quiet --disable-pip-version-check
+PIP := PIP_FIND_LINKS=$(CURDIR)/.venv PIP_CONSTRAINT=/dev/null $(BIN)/pip --quiet --quiet --disable-pip-version-check
 PYTEST := $(BIN)/pytest $(if $(K),-k '$(K)')
 NAMESPACE ?= nodesonde
 
 .NOTPARALLEL:
-.PHONY: help demo test lint unit integration cluster incidents faults soak bench generate lock deploy root tools
+.PHONY: help demo test lint unit integration cluster dual-stack incidents faults soak bench generate lock deploy root tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -15,7 +15,7 @@ help: ## List the targets
 demo: root $(VENV) ## Start a local cluster, break it, and see the cause named (root)
 	@$(BIN)/python -m tests.lab demo
 
-test: root tools lint unit integration cluster ## Everything that CI runs (root)
+test: root tools lint unit integration cluster dual-stack ## Everything that CI runs (root)
 
 lint: $(VENV) ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -31,6 +31,9 @@ integration: $(VENV) ## Tests against real programs on loopback
 
 cluster: root $(VENV) ## Tests in the lab, with the incidents in groups (root)
 	$(PYTEST) --verbose tests/cluster
+
+dual-stack: root $(VENV) ## The probes in a lab with IPv4 and IPv6 (root)
+	NODESONDE_LAB_DUAL_STACK=1 $(PYTEST) --verbose tests/cluster/test_dual_stack.py
 
 incidents: root $(VENV) ## Each incident alone; timings go to build/incidents.json (root)
 	$(PYTEST) --verbose tests/cluster/test_each_incident.py

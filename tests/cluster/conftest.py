@@ -6,8 +6,8 @@ import pytest
 from tests.lab.errors import LabError
 from tests.lab.lab import running_lab
 
-# These take long, and run only when named: by `make incidents`, `make soak` and `make faults`.
-collect_ignore = ["test_each_incident.py", "test_soak.py", "test_faults.py"]
+# These take long or need another lab, and run only when named. Each has a target in the Makefile.
+collect_ignore = ["test_dual_stack.py", "test_each_incident.py", "test_soak.py", "test_faults.py"]
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,13 @@
 import contextlib
 from itertools import permutations, product
 
+from tests.cluster.queries import assert_dns_matrix
 from tests.lab.controlplane import manifest
 from tests.lab.errors import LabError
 from tests.lab.faults import admission, dns, paths
 from tests.lab.network import NODES
 from tests.lab.objects import make, pod_spec
-from tests.lab.processes import run, wait_for
+from tests.lab.processes import run, until_it_holds, wait_for
 from tests.lab.product import NAMESPACE
 from tests.lab.tools import tool
 from tests.lab.witnesses import CLUSTER_IP_NAME, HEADLESS_NAME
@@ -78,6 +79,7 @@ def test_a_silenced_replica_fails_from_every_node_also_for_a_name_that_had_just_
         # Sooner than the record's TTL of 30 s, for which a cache would have gone on answering.
         eventually(lambda: pairs("failures"), {(node, silenced["replica"]) for node in NODES}, timeout=28)
         assert rising(lab, f"nodesonde_dns_failures_total{name}", "reason") == {"timeout"}
+        until_it_holds(lambda: assert_dns_matrix(lab.monitoring.query, silenced["replica"]), 90)
 
 
 def test_a_replaced_replicas_series_go_and_the_new_ones_come(lab):

@@ -20,7 +20,7 @@ PRODUCT = "localhost/nodesonde"
 BASE = "localhost/python-base:lab"
 IDLE = ["/bin/sh", "-c", "trap exit TERM; sleep 2000000000 & wait"]
 ARCHIVES = CACHE / "images"
-PRODUCT_ARCHIVE = ARCHIVES / "nodesonde.tar"
+LAYOUT = ARCHIVES / "nodesonde"
 
 
 def _add(archive, name, content):
@@ -102,16 +102,33 @@ def _build_base():
 
 
 def build_product():
-    """Builds the project's Dockerfile from the working tree into PRODUCT_ARCHIVE, and returns a tag for that build."""
+    """Builds the project's Dockerfile from the working tree, and returns a tag for that build."""
     ARCHIVES.mkdir(parents=True, exist_ok=True)
     with locked("images"):
         _build_base()
         with step("building the nodesonde image"):
             identity = _build(f"{PRODUCT}:lab", REPOSITORY, "--layers", f"--build-arg=BASE={BASE}").split()[-1]
-            exported = PRODUCT_ARCHIVE.with_suffix(".id")
-            if not exported.exists() or exported.read_text() != identity:
-                exported.unlink(missing_ok=True)
-                PRODUCT_ARCHIVE.unlink(missing_ok=True)
-                _buildah("push", "--quiet", identity, f"docker-archive:{PRODUCT_ARCHIVE}:{PRODUCT}:lab")
-                exported.write_text(identity)
+            _buildah("push", "--quiet", "--disable-compression", identity, f"oci:{LAYOUT}:lab")
     return f"lab-{identity[:12]}"
+
+
+def write_product_archive(path, present):
+    """The last build, less the blobs whose digests are `present`: after a change of code, nearly all of it."""
+
+    def blob(descriptor):
+        return f"blobs/{descriptor['digest'].replace(':', '/')}"
+
+    name = "org.opencontainers.image.ref.name"
+    builds = json.loads((LAYOUT / "index.json").read_text())["manifests"]
+    image = next(each for each in builds if each.get("annotations", {}).get(name) == "lab")
+    manifest = json.loads((LAYOUT / blob(image)).read_text())
+    index = {
+        "schemaVersion": 2,
+        "manifests": [{**image, "annotations": {"io.containerd.image.name": f"{PRODUCT}:lab"}}],
+    }
+    with tarfile.open(path, "w") as archive:
+        archive.add(LAYOUT / "oci-layout", "oci-layout")
+        _add(archive, "index.json", json.dumps(index).encode())
+        for each in (image, manifest["config"], *manifest["layers"]):
+            if each["digest"] not in present:
+                archive.add(LAYOUT / blob(each), blob(each))

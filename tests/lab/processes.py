@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
+import traceback
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,19 @@ def wait_for(what, condition, timeout=60, every=0.5):
         if time.monotonic() > deadline:
             raise LabError(f"waited {timeout:.0f} s for {what}; last: {last}")
         time.sleep(every)
+
+
+def until_it_holds(check, timeout=60):
+    """Repeats a function that asserts, until it no longer fails."""
+
+    def holds():
+        try:
+            check()
+        except AssertionError as error:
+            raise LabError(str(error) or traceback.format_exc()) from None
+        return True
+
+    wait_for("a check to hold", holds, timeout, every=3)
 
 
 def remove_tree(directory):

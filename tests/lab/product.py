@@ -55,20 +55,21 @@ class Product:
         self._lab = lab
         self._tag_file = lab.directory / "image-tag"
 
-    def deploy(self, *helm_flags, tag=None):
+    def deploy(self, *helm_flags):
         """Builds the image from the working tree, loads it and installs or upgrades the chart."""
-        tag = tag or images.build_product()
-        if not self._tag_file.exists() or self._tag_file.read_text() != tag:
-            self._tag_file.write_text(tag)
-            with step("loading the image"), ThreadPoolExecutor() as pool:
-                list(pool.map(self.load_into, self._lab.nodes.values()))
+        self._tag_file.write_text(images.build_product())
+        with step("loading the image"), ThreadPoolExecutor() as pool:
+            list(pool.map(self.load_into, self._lab.nodes.values()))
         with step("installing the chart"):
             self.upgrade(*helm_flags)
         self._lab.monitoring.reload()
 
     def load_into(self, node):
         if self._tag_file.exists():
-            node.load(images.PRODUCT_ARCHIVE)
+            archive = node.directory / "nodesonde.tar"
+            images.write_product_archive(archive, present=node.ctr("content", "list", "--quiet").split())
+            node.load(archive)
+            archive.unlink()
             node.ctr("images", "tag", "--force", f"{images.PRODUCT}:lab", self.image)
 
     @property

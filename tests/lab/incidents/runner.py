@@ -59,7 +59,9 @@ def witness_only(lab, incident):
 
 
 class Run:
-    def __init__(self, lab, lanes):
+    def __init__(self, lab, lanes, once_notified=lambda labels: None):
+        """`once_notified` gets the alert's labels while the fault is still in place, and may raise LabError."""
+        self._once_notified = once_notified
         self._lab, self._lanes = lab, lanes
         self._alone = sum(map(len, lanes)) == 1
         self._watch = Watch(lab)
@@ -159,7 +161,11 @@ class Run:
     def _await_notification(self, episode, broken):
         left = broken + NOTIFIES_WITHIN - time.monotonic()
         wait_for("a notification", lambda: self._interrupted.is_set() or self._notifications(episode, "firing"), left)
+        if self._interrupted.is_set():
+            return
         episode.seconds["to_notify"] = round(time.monotonic() - broken, 1)
+        alerts = self._notifications(episode, "firing")[0]["alerts"]
+        self._once_notified(next(alert["labels"] for alert in alerts if episode.is_notified_by(alert)))
 
     def _await_resolution(self, episode):
         wait_for(
