@@ -23,7 +23,6 @@ from nodesonde.settings.schema import Settings
 
 MOST_PODS = 8
 """Counting those that are being deleted, and those that an earlier leader left."""
-_MOST_STARTING = 4
 _SLOWEST_SHOWN = 20
 
 log = structlog.get_logger()
@@ -92,7 +91,7 @@ class Canaries:
                 tasks.create_task(self._pods.run())
                 if starts:
                     self._start_series()
-                    warnings = Watch(self._client, "/api/v1/events", self._heed, {"fieldSelector": POD_WARNINGS})
+                    warnings = Watch[None](self._client, "/api/v1/events", self._heed, {"fieldSelector": POD_WARNINGS})
                     tasks.create_task(warnings.run())
                 while True:
                     if self._pods.live:
@@ -145,12 +144,10 @@ class Canaries:
         if (
             time.monotonic() < self._paused_until
             or len(existing) >= MOST_PODS
-            or len(self._starting) >= _MOST_STARTING
             or any("admitted" not in flight.phases for flight in self._starting.values())
         ):
             return
-        free = [node for node in self._eligible if node not in self._starting]
-        if node := self._ledger.choose(free, now, last_place=len(self._starting) == _MOST_STARTING - 1):
+        if node := self._ledger.choose(self._eligible, self._starting.keys(), now):
             flight = Flight(self._client, self._namespace, self._pods, self._registry)
             self._flights[flight.name] = self._starting[node] = flight
             tasks.create_task(self._fly(flight, node))
@@ -186,7 +183,7 @@ class Canaries:
             obstacle, detail = await find_obstacle(self._client, self._namespace, flight.name, flight.state)
             if flight.state.injected and obstacle in (Obstacle.IMAGE, Obstacle.CONTAINER):
                 # Somebody else's container is in the way. The node has done its part.
-                self._ledger.ran(node, self._client.now(), quickly=True)
+                self._ledger.ran(node, began, quickly=True)
                 return
             stopped_in = next(phase for phase in PHASES if phase not in flight.phases)
             self._registry.count(catalogue.CANARY_FAILURES, "running" if obstacle is Obstacle.IMAGE else stopped_in)
@@ -196,7 +193,7 @@ class Canaries:
         total, now = sum(flight.phases.values()), self._client.now()
         # Admission has findings of its own.
         slow = total - flight.phases["admitted"] > self._canary.slow_after and not flight.state.injected and not excused
-        self._ledger.ran(node, now, quickly=not slow)
+        self._ledger.ran(node, began, quickly=not slow)
         if slow:
             phases = ", ".join(f"{phase} {seconds:.1f} s" for phase, seconds in flight.phases.items())
             self._ledger.failed(node, Obstacle.SLOW, phases, began, now)

@@ -60,11 +60,13 @@ class Flight:
 
     async def start(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
-        for phase, reached in (("sandbox", lambda: self.state.sandbox), ("running", lambda: self.state.running)):
-            await self._until(lambda: reached() or self.state.crashed or self.void, deadline - time.monotonic())  # noqa: B023
-            if not reached():
-                return
-            self._passed(phase)
+        await self._until(lambda: self.state.sandbox or self.state.crashed or self.void, timeout)
+        if not self.state.sandbox:
+            return
+        self._passed("sandbox")
+        await self._until(lambda: self.state.running or self.state.crashed or self.void, deadline - time.monotonic())
+        if self.state.running:
+            self._passed("running")
 
     async def delete(self, timeout: float) -> None:
         self._mark = time.monotonic()

@@ -19,6 +19,7 @@ _NOT_YET_FOR_PODS = frozenset(
         "node.cilium.io/agent-not-ready",
     }
 )
+_MOST_STARTING = 4
 _MOST_STREAKS = 12
 _FORGOTTEN_AFTER = 300.0
 _WARNING_HEEDED_EVERY = 4
@@ -74,12 +75,17 @@ class Ledger:
     def warn(self, node: str) -> None:
         self._warned[node] = None
 
-    def choose(self, free: Sequence[str], now: float, *, last_place: bool) -> str | None:
-        """The node for a canary now, if one is due. The last place is kept for nodes not known to fail."""
-        by_wait = sorted(free, key=lambda node: self._sent.get(node, -math.inf))
-        node = self._untroubled([node for node in by_wait if node not in self._entries], now)
-        if node is None and not last_place:
-            node = next((node for node in by_wait if self._retry_due(node, now)), None)
+    def choose(self, nodes: Sequence[str], busy: Collection[str], now: float) -> str | None:
+        """The node for a canary now, if one is due. One place is kept for the nodes that are not known to fail."""
+        if len(busy) >= _MOST_STARTING:
+            return None
+        by_wait = sorted((node for node in nodes if node not in busy), key=lambda node: self._sent.get(node, -math.inf))
+        node = None
+        if sum(node in self._entries for node in busy) < _MOST_STARTING - 1:
+            due = [node for node in by_wait if self._retry_due(node, now)]
+            node = min(due, key=lambda node: node not in self._retries, default=None)
+        if node is None:
+            node = self._untroubled([node for node in by_wait if node not in self._entries], now)
         if node is not None:
             self._sent[node] = now
             self._warned.pop(node, None)
@@ -89,10 +95,11 @@ class Ledger:
     def scheduled(self) -> None:
         self._entries.pop("", None)
 
-    def ran(self, node: str, now: float, *, quickly: bool) -> None:
-        self._ran = node, now
+    def ran(self, node: str, began: float, *, quickly: bool) -> None:
+        """Only a canary that began after a failing one is its control."""
+        self._ran = max(self._ran, (node, began), key=lambda run: run[1])
         if quickly:
-            self._ran_quickly = node, now
+            self._ran_quickly = max(self._ran_quickly, (node, began), key=lambda run: run[1])
             self._entries.pop(node, None)
 
     def failed(self, node: str, obstacle: Obstacle, detail: str, began: float, now: float) -> None:
@@ -109,7 +116,7 @@ class Ledger:
         streak, (control, at) = entry.streak, self._control(obstacle)
         entry.controlled += at > streak.since and control != node
         # When a fault of all nodes ends, one node's canary runs while another's is still timing out.
-        singled_out = entry.controlled >= (1 if streak.canaries < 2 else 2)
+        singled_out = entry.controlled >= 2
         entry.streak = replace(
             streak,
             obstacle=obstacle,

@@ -2,7 +2,7 @@
 
 from nodesonde.diagnosis.admission.api_server import api_server_slow, api_throttled
 from nodesonde.diagnosis.admission.refusals import pod_create_refused, rejected_test_pod
-from nodesonde.diagnosis.admission.waiting import awaiting_inspection, repaired
+from nodesonde.diagnosis.admission.remainder import awaiting_inspection, repaired, unexplained_without_agents
 from nodesonde.diagnosis.admission.webhooks import (
     webhook_candidates,
     webhook_certificate_invalid,
@@ -24,4 +24,5 @@ RULES: tuple[Rule, ...] = (
     webhook_named_by_agents,
     api_server_slow,
     awaiting_inspection,
+    unexplained_without_agents,
 )

@@ -56,7 +56,7 @@ def blame(
         failed_calls=calls.failed,
         error=error[:500],
         seen_in=seen.check.target,
-        labels=seen.variant[:200],
+        labels="" if called else seen.variant[:200],
         actions=tuple(sorted(hook.actions)) if called or not hook.configuration else (),
         spared=tuple(sorted({other.check.target for other in plain} - {check.target for check in called}))
         if called

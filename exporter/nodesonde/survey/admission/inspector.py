@@ -11,7 +11,7 @@ from nodesonde.cluster.counters import read_counters
 from nodesonde.cluster.creates import PodImage, trial_pod
 from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.webhooks import Labels, Webhook, list_webhooks, locate
-from nodesonde.model.admission import DELAYS, AdmissionFacts, Basis, Fault, Rejections, Suspect
+from nodesonde.model.admission import AdmissionFacts, Basis, Fault, Rejections, Suspect
 from nodesonde.model.checks import Action, ApiCheck
 from nodesonde.model.observations import Reason
 from nodesonde.model.summary import Result, Summary
@@ -41,13 +41,16 @@ class AdmissionInspector:
         image: PodImage,
         namespaces: Sequence[str],
         progress: Callable[[str], None] = lambda _: None,
+        *,
+        patient: bool = False,
     ) -> None:
+        """`patient` is for a caller who will ask again: nothing is then confirmed on one quick look."""
         self._client = client
         self._settings = settings.pods
         self._pod = trial_pod(settings.pods, image)
         self._namespaces = list(dict.fromkeys(namespaces))
         self._progress = progress
-        self._memory = Memory()
+        self._memory = Memory(patient=patient)
         self._facts = AdmissionFacts()
         self._webhooks: tuple[Webhook, ...] = ()
         self._unlisted = ""
@@ -116,7 +119,7 @@ class AdmissionInspector:
             self._measured_at = began
             no_metrics = next((one.no_metrics for one in measured if one.no_metrics), "")
         # A single failed reading is no reason to start guessing.
-        suspects = await self._suspects(experiments, guess=memory.first or bool(self._facts.no_metrics))
+        suspects = await self._suspects(experiments, guess=memory.hasty or bool(self._facts.no_metrics))
         now = self._client.now()
         memory.learn(experiments, suspects, began, now)
         self._creates = sum(len(one.observations) for one in experiments)
@@ -221,6 +224,3 @@ class AdmissionInspector:
         if missed := sorted({h.name for h in self._webhooks if Action.POD in h.actions and h not in called}):
             names = ", ".join(missed[:3]) + (f" and {len(missed) - 3} more" if len(missed) > 3 else "")
             yield f"No test pod in the tried namespaces is sent to these webhooks, so they were not checked: {names}."
-        slow = [check for check, seen in outcomes if seen.reason in DELAYS]
-        if slow and not self._memory.suspects and all(check.action is Action.POD for check in slow):
-            yield f"Pod creates in namespace {slow[0].target} were slow, and no webhook was found to account for it."

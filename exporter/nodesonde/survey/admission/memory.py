@@ -23,13 +23,18 @@ class _Remembered:
 
 
 class Memory:
-    """A single inspection has nothing to wait for, so what the first one sees is confirmed at once."""
+    """A single inspection has nothing to wait for, so unless `patient` what the first sees is confirmed at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, patient: bool) -> None:
         self.first = True
+        self._patient = patient
         self.repaired_at = 0.0
         self.trials: dict[ApiCheck, Trial] = {}
         self._suspects: dict[str, _Remembered] = {}
+
+    @property
+    def hasty(self) -> bool:
+        return self.first and not self._patient
 
     @property
     def suspects(self) -> list[Suspect]:
@@ -46,7 +51,7 @@ class Memory:
 
     def _trial(self, seen: Experiment, began: float) -> Trial:
         outcome, known = seen.outcome, self.trials.get(seen.check)
-        since, confirmed = began, self.first
+        since, confirmed = began, self.hasty
         if known and (known.reason is outcome.reason or {known.reason, outcome.reason} <= DELAYS):
             since, confirmed = known.since, known.confirmed or began - known.since >= CONFIRMED_AFTER
         return Trial(
@@ -77,7 +82,7 @@ class Memory:
             since = earlier.suspect.since if earlier else began
             # One long create is enough only where the API server itself blames the webhook.
             until = now if suspect.basis in (Basis.ERROR, Basis.METRICS) else began
-            confirmed = self.first or bool(earlier and earlier.suspect.confirmed) or until - since >= CONFIRMED_AFTER
+            confirmed = self.hasty or bool(earlier and earlier.suspect.confirmed) or until - since >= CONFIRMED_AFTER
             self._suspects[suspect.name] = _Remembered(
                 replace(suspect, since=since, confirmed=confirmed), _instances(suspect.name, experiments)
             )

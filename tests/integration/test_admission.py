@@ -1,0 +1,234 @@
+"""The inspector and its rules, against a real API server and real webhooks."""
+
+import asyncio
+import contextlib
+import itertools
+
+import pytest
+from nodesonde.diagnosis.engine import diagnose
+from pydantic import TypeAdapter
+
+from nodesonde.cluster import credentials
+from nodesonde.cluster.client import Client
+from nodesonde.cluster.creates import PodImage, dry_run, trial_pod
+from nodesonde.model.admission import AdmissionFacts
+from nodesonde.model.checks import Action
+from nodesonde.model.facts import Facts, Inspections
+from nodesonde.model.observations import Reason
+from nodesonde.settings.schema import Pods, Settings
+from nodesonde.survey.admission import AdmissionInspector
+from tests.integration.webhooks import Webhooks, configuration, webhook
+from tests.lab.certificates import Authority
+
+IMAGE = PodImage("localhost/nodesonde:test")
+CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/{}s"
+_numbers = itertools.count()
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not (result := await condition()):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+    return result
+
+
+class Scene:
+    """A `restricted` namespace of its own, and webhooks that apply only there."""
+
+    def __init__(self, api, client, servers, cleanup):
+        self.api, self.client, self.servers, self._cleanup = api, client, servers, cleanup
+        self.namespace = f"admission-{next(_numbers)}"
+
+    async def add(self, path, body):
+        await self.client.request("POST", path, body=body)
+        self._cleanup.push_async_callback(self.client.request, "DELETE", f"{path}/{body['metadata']['name']}")
+
+    async def add_namespace(self, name):
+        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+        await self.add("/api/v1/namespaces", {"metadata": {"name": name, "labels": labels}})
+        await until(lambda: self.client.find(f"/api/v1/namespaces/{name}/serviceaccounts/default"))
+
+    def name(self, short):
+        return f"{short}.{self.namespace}.example.com"
+
+    def hook(self, short, server, policy="Ignore", **more):
+        return webhook(self.name(short), server, self.namespace, policy, **more)
+
+    async def install(self, *hooks, kind="Mutating"):
+        """Ends when the API server uses them, which a last webhook that denies a Secret shows."""
+        marker = self.hook("marker", self.servers.serving(denial=kind), "Fail", timeout=10, resources=["secrets"])
+        marker["objectSelector"] = {"matchLabels": {"kind": kind}}
+        made = configuration(self.namespace, *hooks, marker, kind=kind)
+        await self.add(CONFIGURATIONS.format(made["kind"].lower()), made)
+
+        async def denied():
+            secret = {"metadata": {"name": "marker", "labels": {"kind": kind}}}
+            path = f"/api/v1/namespaces/{self.namespace}/secrets"
+            answers = await asyncio.gather(
+                self.client.request("POST", path, {"dryRun": "All"}, secret), return_exceptions=True
+            )
+            return "denied the request" in str(answers[0])
+
+        await until(denied)
+
+    async def account(self, *rules):
+        """A client that may do only this."""
+        rbac, name = "/apis/rbac.authorization.k8s.io/v1", self.namespace
+        await self.add(f"{rbac}/clusterroles", {"metadata": {"name": name}, "rules": list(rules)})
+        binding = {
+            "metadata": {"name": name},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": name}],
+        }
+        await self.add(f"{rbac}/clusterrolebindings", binding)
+        kubeconfig = self.api.kubeconfig_for(f"{name}/default")
+        return await self._cleanup.enter_async_context(Client(await credentials.find(str(kubeconfig))))
+
+    async def without_metrics(self):
+        return await self.account({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create"]})
+
+    def inspector(self, client=None, namespaces=None, **pods):
+        settings = Settings(pods=Pods(**{"slow_after": 5, "creates_per_second": 100, **pods}))
+        return AdmissionInspector(client or self.client, settings, IMAGE, namespaces or [self.namespace], print)
+
+    async def findings(self, inspector=None):
+        facts = await (inspector or self.inspector()).inspect(())
+        adapter = TypeAdapter(AdmissionFacts)
+        self.facts = adapter.validate_json(adapter.dump_json(facts))
+        assert self.facts == facts
+        found = diagnose([], Facts(self.client.now(), inspections=Inspections(admission=self.facts))).findings
+        print(*found, sep="\n")
+        return {(finding.cause, finding.subject.replace(self.name(""), "")): finding for finding in found}
+
+    async def create(self, **pods):
+        return await dry_run(self.client, Action.POD, self.namespace, trial_pod(Pods(**pods), IMAGE), 20)
+
+
+@pytest.fixture
+async def scene(api_server):
+    async with contextlib.AsyncExitStack() as cleanup:
+        client = await cleanup.enter_async_context(Client(await credentials.find(str(api_server.kubeconfig))))
+        made = Scene(api_server, client, cleanup.enter_context(Webhooks(api_server.authority)), cleanup)
+        await made.add_namespace(made.namespace)
+        yield made
+
+
+async def test_healthy_webhooks_raise_nothing_and_an_idle_inspector_does_not_look_again(scene):
+    await scene.install(scene.hook("a", scene.servers.serving(), timeout=10))
+    inspector = scene.inspector()
+    assert await scene.findings(inspector) == {}
+    assert scene.facts.tried
+    assert [trial.reason for trial in scene.facts.trials] == [None, None]
+    assert (await inspector.inspect(())).began_at == scene.facts.began_at
+
+
+async def test_a_silent_webhook_that_fails_open_is_named_between_two_healthy_ones(scene):
+    healthy, silent = scene.servers.serving(), scene.servers.silent()
+    await scene.install(
+        scene.hook("a", healthy, timeout=10), scene.hook("b", silent), scene.hook("c", healthy, timeout=10)
+    )
+    found = await scene.findings(scene.inspector(slow_after=0.7))
+    assert found.keys() == {("webhook_unreachable", "webhook/b")}
+    assert silent["url"] in found["webhook_unreachable", "webhook/b"].next_step
+
+
+async def test_a_slow_validating_webhook_that_matches_configmaps_too_is_named_until_it_is_repaired(scene):
+    slow = scene.servers.serving(delay=0.8)
+    await scene.install(
+        scene.hook("quick", scene.servers.serving(), "Fail", timeout=10),
+        scene.hook("slow", slow, "Fail", timeout=10, resources=["pods", "configmaps"]),
+        kind="Validating",
+    )
+    inspector = scene.inspector(slow_after=0.6)
+    assert (await scene.findings(inspector)).keys() == {("webhook_slow", "webhook/slow")}
+    scene.servers.servers[slow["url"]].delay = 0
+
+    async def cleared():
+        return not await scene.findings(inspector)
+
+    await until(cleared)
+    assert scene.facts.repaired_at > 0
+
+
+async def test_webhooks_that_fail_open_at_once_are_each_named_with_their_own_fault(scene, tmp_path):
+    picky = {"matchExpressions": [{"key": "inject", "operator": "In", "values": ["yes"]}]}
+    await scene.install(
+        scene.hook("healthy", scene.servers.serving(), timeout=10),
+        scene.hook("closed", scene.servers.closed(), objectSelector=picky),
+        scene.hook("expired", scene.servers.serving(expired=True), timeout=10),
+        scene.hook("untrusted", scene.servers.serving(authority=Authority(tmp_path)), timeout=10),
+        scene.hook("gone", {"service": {"namespace": scene.namespace, "name": "gone"}}),
+    )
+    found = await scene.findings()
+    assert found.keys() == {
+        ("webhook_unreachable", "webhook/closed"),
+        ("webhook_unreachable", "webhook/gone"),
+        ("webhook_certificate_invalid", "webhook/expired"),
+        ("webhook_certificate_invalid", "webhook/untrusted"),
+    }
+    assert "inject=yes" in str(found["webhook_unreachable", "webhook/closed"].evidence)
+    assert "has expired" in str(found["webhook_certificate_invalid", "webhook/expired"].evidence)
+    blind = await scene.findings(scene.inspector(await scene.without_metrics()))
+    assert {("webhook_unreachable", "webhook/gone")} <= blind.keys() <= found.keys()
+    assert "/metrics is forbidden" in str(scene.facts.left_out)
+
+
+async def test_a_service_without_endpoints_is_named_with_its_port(scene):
+    service = {"metadata": {"name": "hook"}, "spec": {"ports": [{"port": 8443}]}}
+    await scene.add(f"/api/v1/namespaces/{scene.namespace}/services", service)
+    await scene.install(
+        scene.hook("a", {"service": {"namespace": scene.namespace, "name": "hook", "port": 8443}}, "Fail")
+    )
+    found = await scene.findings()
+    assert found.keys() == {("webhook_unreachable", "webhook/a")}
+    assert "hook, port 8443. That Service has no ready endpoint" in str(found["webhook_unreachable", "webhook/a"])
+
+
+@pytest.mark.parametrize("defect", ["expired", "untrusted"])
+async def test_a_bad_certificate_is_named_from_the_error_by_an_account_that_can_only_create(scene, defect, tmp_path):
+    server = scene.servers.serving(**({"expired": True} if defect == "expired" else {"authority": Authority(tmp_path)}))
+    await scene.install(scene.hook("a", server, "Fail", timeout=10))
+    client = await scene.account({"apiGroups": [""], "resources": ["pods", "configmaps"], "verbs": ["create"]})
+    assert (await scene.findings(scene.inspector(client))).keys() == {("webhook_certificate_invalid", "webhook/a")}
+    assert "configurations could not be read" in str(scene.facts.left_out)
+
+
+async def test_without_metrics_the_webhook_whose_timeout_fits_is_named(scene):
+    await scene.install(scene.hook("a", scene.servers.serving(), timeout=10), scene.hook("b", scene.servers.silent()))
+    found = await scene.findings(scene.inspector(await scene.without_metrics(), slow_after=0.7))
+    assert found.keys() == {("webhook_unreachable", "webhook/b")}
+    assert "/metrics is forbidden" in str(found["webhook_unreachable", "webhook/b"].evidence)
+
+
+async def test_a_quota_applies_to_dry_runs_and_is_named_beside_a_namespace_that_does_not_exist(scene):
+    quota = {"metadata": {"name": "tight"}, "spec": {"hard": {"pods": "0", "limits.cpu": "1"}}}
+    await scene.add(f"/api/v1/namespaces/{scene.namespace}/resourcequotas", quota)
+
+    async def counted():
+        return "exceeded quota" in (await scene.create()).detail
+
+    await until(counted)
+    found = await scene.findings(scene.inspector(namespaces=[scene.namespace, "misspelt"]))
+    refused = "pod_create_refused", f"namespace/{scene.namespace}"
+    assert found.keys() == {refused, ("test_pod_rejected", "namespace/misspelt")}
+    assert "ResourceQuota tight" in found[refused].summary
+
+
+async def test_each_refusal_has_its_own_reason(scene):
+    words = 'failed calling webhook "innocent": exceeded quota: none'
+    selector = {"matchLabels": {"deny": "me"}}
+    await scene.install(scene.hook("a", scene.servers.serving(denial=words), timeout=10, objectSelector=selector))
+    seen = await asyncio.gather(
+        scene.create(spec={"containers": [{"resources": {"limits": {"cpu": "1"}}}]}),
+        scene.create(labels={"deny": "me"}),
+        scene.create(spec={"securityContext": None}),
+        scene.create(spec={"nodeSelectr": {}}),
+        scene.create(spec={"serviceAccountName": "nobody"}),
+    )
+    assert [one.reason for one in seen] == [None, *[Reason.POLICY] * 3, Reason.SERVICE_ACCOUNT]
+
+
+async def test_an_account_without_rights_is_told_that_nothing_was_tried(scene):
+    assert await scene.findings(scene.inspector(await scene.account())) == {}
+    assert not scene.facts.tried
+    assert "cannot create resource" in scene.facts.left_out[0]

@@ -1,0 +1,134 @@
+from dataclasses import replace
+
+import pytest
+from nodesonde.diagnosis.engine import diagnose
+
+from nodesonde.diagnosis.admission.webhooks import webhook_unreachable
+from nodesonde.diagnosis.case import Case, Symptom
+from nodesonde.model.admission import AdmissionFacts, Basis, Destination, Rejections, Suspect, Trial
+from nodesonde.model.checks import Action, ApiCheck
+from nodesonde.model.facts import Facts, Inspections
+from nodesonde.model.findings import Cause, Finding, Severity
+from nodesonde.model.nodes import Node
+from nodesonde.model.observations import Reason
+from nodesonde.model.summary import Result, Summary
+
+NOW = 10_000
+NODES = {name: Node(name) for name in ("n1", "n2", "n3")}
+POD, CONTROL = ApiCheck(Action.POD, "shop"), ApiCheck(Action.CONFIGMAP, "shop")
+CALL_FAILED = 'Internal error occurred: failed calling webhook "a.example.com": failed to call webhook: '
+INJECTOR = Suspect(
+    "a.example.com",
+    basis=Basis.METRICS,
+    configuration="mesh",
+    fails_open=True,
+    destination=Destination(service="mesh/injector", endpoints=("192.0.2.7:9443",), nodes=("n3",)),
+    seconds=30,
+    actions=(Action.POD,),
+    since=NOW - 40,
+    confirmed=True,
+)
+QUICK = (Trial(*POD, 1, seconds=0.01), Trial(*CONTROL, 1, seconds=0.01))
+
+
+def failing(check, reason, age=70, detail="", seconds=3):
+    return Result(check, 3, 3, reason, detail, seconds, since=NOW - age)
+
+
+def slow(check, seconds):
+    return Trial(*check, 3, 3, Reason.SLOW, seconds=seconds, since=NOW - 40, confirmed=True)
+
+
+def inspection(trials=QUICK, **more):
+    return AdmissionFacts(**{"observed_at": NOW, "began_at": NOW - 2, "tried": True, "trials": trials, **more})
+
+
+def findings(results, admission=None, nodes=NODES):
+    summaries = [Summary(name, NOW, api=tuple(results)) for name in nodes]
+    found = diagnose(summaries, Facts(NOW, nodes, inspections=Inspections(admission))).findings
+    return {finding.key: finding for finding in found}
+
+
+@pytest.mark.parametrize(
+    ("result", "cause", "subject"),
+    [
+        (failing(POD, Reason.WEBHOOK, detail=CALL_FAILED + "EOF"), "webhook_unreachable", "webhook/a.example.com"),
+        (
+            failing(POD, Reason.WEBHOOK, detail=CALL_FAILED + "x509: expired"),
+            "webhook_certificate_invalid",
+            "webhook/a.example.com",
+        ),
+        (failing(POD, Reason.SERVICE_ACCOUNT), "pod_create_refused", "namespace/shop"),
+        (failing(POD, Reason.POLICY), "test_pod_rejected", "namespace/shop"),
+        (failing(ApiCheck(Action.PUBLISH), Reason.THROTTLED), "api_throttled", "cluster"),
+    ],
+)
+def test_the_agents_details_alone_name_a_cause(result, cause, subject):
+    assert findings([result]).keys() == {(cause, subject)}
+
+
+@pytest.mark.parametrize("reason", [Reason.SLOW, Reason.THROTTLED, Reason.WEBHOOK])
+@pytest.mark.parametrize("admission", [None, inspection()])
+def test_a_restart_and_its_cold_start_raise_nothing(reason, admission):
+    assert findings([failing(check, reason, 40, CALL_FAILED) for check in (POD, CONTROL)], admission) == {}
+
+
+def test_a_hanging_webhook_is_one_finding_that_says_where_to_open_the_firewall():
+    found = findings([failing(POD, Reason.SLOW)], inspection((slow(POD, 30), QUICK[1]), suspects=(INJECTOR,)))
+    assert found.keys() == {("webhook_unreachable", "webhook/a.example.com")}
+    assert all("192.0.2.7:9443" in finding.next_step for finding in found.values())
+
+
+def test_an_unconfirmed_suspect_is_not_shown_however_old_the_symptoms():
+    assert findings([failing(POD, Reason.SLOW)], inspection(suspects=(replace(INJECTOR, confirmed=False),))) == {}
+
+
+def test_candidates_are_named_together_with_the_reason():
+    both = tuple(replace(INJECTOR, name=name, basis=Basis.CANDIDATE) for name in ("a.x.io", "b.x.io"))
+    found = findings([failing(POD, Reason.SLOW)], inspection(suspects=both, no_metrics="/metrics is forbidden"))
+    assert found.keys() == {("webhook_unreachable", "cluster")}
+    assert "a.x.io and b.x.io" in found["webhook_unreachable", "cluster"].summary
+    assert "/metrics is forbidden" in str(found["webhook_unreachable", "cluster"].evidence)
+
+
+def test_slow_configmaps_blame_the_api_server_unless_a_webhook_accounts_for_them():
+    results, webhook = (
+        [failing(POD, Reason.SLOW), failing(CONTROL, Reason.SLOW)],
+        ("webhook_unreachable", "webhook/a.example.com"),
+    )
+    assert findings(results).keys() == {("api_server_slow", "cluster")}
+    assert findings(results, inspection((slow(POD, 3), slow(CONTROL, 3)))).keys() == {("api_server_slow", "cluster")}
+    both = inspection((slow(POD, 33), slow(CONTROL, 3)), suspects=(INJECTOR,))
+    assert findings(results, both).keys() == {webhook, ("api_server_slow", "cluster")}
+    greedy = replace(INJECTOR, actions=(Action.POD, Action.CONFIGMAP))
+    assert findings(results, inspection((slow(POD, 30), slow(CONTROL, 30)), suspects=(greedy,))).keys() == {webhook}
+
+
+def test_symptoms_wait_for_an_inspection_under_way_but_not_for_ever():
+    assert findings([failing(POD, Reason.SLOW, 70)], inspection(began_at=NOW - 75)) == {}
+    late = findings([failing(POD, Reason.SLOW, 130)], inspection(began_at=NOW - 135))
+    assert [cause for cause, _ in late] == ["unexplained_failures"]
+
+
+def test_symptoms_that_linger_after_a_repair_raise_nothing_but_not_for_ever():
+    results = [failing(POD, Reason.WEBHOOK, 400, CALL_FAILED), failing(CONTROL, Reason.SLOW, 400)]
+    assert findings(results, inspection(repaired_at=NOW - 20)) == {}
+    assert ("webhook_unreachable", "webhook/a.example.com") in findings(results, inspection(repaired_at=NOW - 200))
+
+
+def test_with_nothing_installed_a_slow_create_without_a_culprit_is_still_a_finding():
+    assert findings([], inspection((slow(POD, 3), QUICK[1])), {}).keys() == {("unexplained_failures", "cluster")}
+
+
+def test_throttling_that_silences_the_agents_is_named_from_the_counters():
+    found = findings([], inspection(rejections=(Rejections("tight", "low", 9),)), {})
+    assert "FlowSchema tight" in str(found["api_throttled", "cluster"].evidence)
+
+
+@pytest.mark.parametrize(("isolated", "named"), [("n3", False), ("n2", True)])
+def test_a_webhook_that_runs_only_on_an_isolated_node_is_that_nodes_symptom(isolated, named):
+    symptom = Symptom(Summary("n1", NOW), failing(POD, Reason.SLOW))
+    found = [Finding(Cause.NODE_ISOLATED, f"node/{isolated}", Severity.CRITICAL, "", (), "")]
+    facts = Facts(NOW, inspections=Inspections(inspection(suspects=(INJECTOR,))))
+    [verdict] = webhook_unreachable(Case(facts, api=[symptom], found=found))
+    assert (verdict.finding is not None, list(verdict.absorbs)) == (named, [symptom])

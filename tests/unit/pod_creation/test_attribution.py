@@ -1,0 +1,116 @@
+import pytest
+
+from nodesonde.cluster.counters import Calls
+from nodesonde.cluster.webhooks import Requirement, Webhook, behind, read_webhooks
+from nodesonde.model.admission import Basis, Destination, Fault
+from nodesonde.model.checks import Action
+from nodesonde.model.observations import Observation, Reason
+from nodesonde.survey.admission.attribution import attribute
+from nodesonde.survey.admission.experiments import plan
+from nodesonde.survey.admission.memory import Memory
+
+NAMESPACES = {"own": {}, "shop": {"mesh": "on"}}
+MESHED = (Requirement("mesh", "Exists"),)
+
+
+def experiments(hooks, seconds, calls=None, instance=1):
+    """`seconds` are those of a pod in `own`, a pod in `shop`, and the control."""
+    planned = plan(NAMESPACES, ["own"], {}, hooks)
+    for one, taken in zip(planned, seconds, strict=True):
+        one.observations = [Observation(taken, Reason.SLOW if taken > 1 else None)] * (1 if taken > 15 else 3)
+        if calls:
+            one.calls, one.instance = {hook: calls[hook.name] for hook in one.webhooks}, instance
+        else:
+            one.no_metrics = "forbidden"
+    return planned
+
+
+def blamed(*arguments):
+    found = attribute(experiments(*arguments), 1, guess=True)
+    return {suspect.name: (suspect.fault, suspect.basis) for _, suspect in found}
+
+
+def test_without_counters_equal_webhooks_are_all_candidates():
+    hooks = [Webhook(name, fails_open=True, timeout=30) for name in "ab"] + [Webhook("c", fails_open=True, timeout=5)]
+    assert blamed(hooks, [30.02, 30.02, 0.01]) == dict.fromkeys("ab", (Fault.UNREACHABLE, Basis.CANDIDATE))
+
+
+def test_without_counters_a_quick_namespace_clears_the_webhooks_that_it_calls():
+    hooks = [Webhook("everywhere"), Webhook("mesh", namespace_selector=MESHED)]
+    assert blamed(hooks, [0.01, 4, 0.01]) == {"mesh": (Fault.SLOW, Basis.ELIMINATION)}
+
+
+def test_without_counters_a_slow_control_blames_no_pod_webhook():
+    assert blamed([Webhook("a", fails_open=True, timeout=3)], [3.1, 3.1, 3]) == {}
+
+
+def test_a_rare_failure_among_other_clients_calls_blames_nobody():
+    assert blamed([Webhook("a", fails_open=True)], [0.01] * 3, {"a": Calls(200, 3, 0.01)}) == {}
+
+
+def test_an_unreachable_and_a_slow_webhook_are_both_named():
+    hooks = [Webhook("a", fails_open=True, timeout=5), Webhook("b"), Webhook("c")]
+    calls = {"a": Calls(3, 3, 5), "b": Calls(3, 0, 4), "c": Calls(3, 0, 0.01)}
+    assert blamed(hooks, [9, 9, 0.01], calls) == {
+        "a": (Fault.UNREACHABLE, Basis.METRICS),
+        "b": (Fault.SLOW, Basis.METRICS),
+    }
+
+
+def test_a_patient_memory_confirms_late_and_is_not_quickly_cleared_by_another_instance():
+    memory, hooks = Memory(patient=True), [Webhook("a", fails_open=True)]
+
+    def look(at, failed, instance=1):
+        seen = experiments(hooks, [0.01] * 3, {"a": Calls(3, failed, 0.001)}, instance)
+        memory.learn(seen, [suspect for _, suspect in attribute(seen, 1, guess=False)], at, at + 1)
+        return [suspect.confirmed for suspect in memory.suspects]
+
+    assert [look(0, 3), look(5, 3), look(15, 3)] == [[False], [False], [True]]
+    assert [look(20, 0, instance=2), look(25, 0, instance=2), look(30, 3)] == [[True]] * 3
+    assert [look(35, 0), look(40, 0)] == [[True], []]
+    assert memory.repaired_at == 41
+
+
+@pytest.mark.parametrize(
+    ("needs", "expected"),
+    [
+        ([("app", "NotIn", ("ours",))], {}),
+        ([("app", "DoesNotExist")], {}),
+        ([("x", "Exists"), ("x", "NotIn", ("true",))], {"app": "ours", "x": "nodesonde"}),
+        ([("x", "In", ("a", "b")), ("x", "NotIn", ("a",))], {"app": "ours", "x": "b"}),
+        ([("x", "Exists"), ("x", "DoesNotExist")], None),
+    ],
+)
+def test_labels_are_found_for_any_object_selector_that_can_be_satisfied(needs, expected):
+    hook = Webhook("a", object_selector=tuple(Requirement(*need) for need in needs))
+    assert hook.labels_to_be_selected({"app": "ours"}) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "actions"),
+    [
+        ({}, {Action.POD}),
+        ({"resources": ["*"], "operations": ["*"]}, {Action.POD, Action.CONFIGMAP}),
+        ({"resources": ["pods/exec"]}, set()),
+        ({"operations": ["UPDATE"]}, set()),
+        ({"scope": "Cluster"}, set()),
+    ],
+)
+def test_rules_decide_which_creates_a_webhook_is_called_for(change, actions):
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"], **change}
+    raw = {"name": "a", "rules": [rule], "clientConfig": {"url": "https://hook.example.com"}}
+    assert read_webhooks({"metadata": {"name": "c"}, "webhooks": [raw]}, mutating=True)[0].actions == actions
+
+
+def test_a_service_leads_to_its_ready_endpoints_at_the_target_port():
+    service = {"spec": {"clusterIP": "192.0.2.1", "ports": [{"name": "m", "port": 80}, {"name": "s", "port": 443}]}}
+    found = {
+        "ports": [{"name": "m", "port": 8080}, {"name": "s", "port": 9443}],
+        "endpoints": [
+            {"addresses": ["2001:db8::1"], "nodeName": "n1", "conditions": {"ready": True}},
+            {"addresses": ["2001:db8::2"], "nodeName": "n2", "conditions": {"ready": False}},
+        ],
+    }
+    where = behind(Destination(service="a/b"), service, [found])
+    assert (where.endpoints, where.nodes, where.defect) == (("[2001:db8::1]:9443",), ("n1",), "")
+    assert behind(Destination(service="a/b", port=1), service, [found]).defect == "has no port 1"

@@ -1,0 +1,89 @@
+"""The ledger and the rules together, second by second at the default settings."""
+
+import pytest
+
+from nodesonde.cluster.canaries import canary_pod, read_canary
+from nodesonde.cluster.creates import PodImage
+from nodesonde.coordinator.canary_ledger import Ledger
+from nodesonde.diagnosis.canaries import RULES
+from nodesonde.diagnosis.case import Case
+from nodesonde.model.canaries import CanaryFacts, Obstacle
+from nodesonde.model.facts import Facts, Inspections
+from nodesonde.settings.schema import Canary, Pods
+
+DEFAULTS = Canary()
+
+
+def timeline(nodes, broken, obstacle, begins, lasts=300, fading=frozenset()):
+    """Each finding's first second after the fault and last second after the repair. A stuck canary stays stuck."""
+    names = [f"n{number}" for number in range(nodes)]
+    ledger, flying, seen = Ledger(DEFAULTS.interval), {}, {}
+    for now in range(begins + lasts + 120):
+        for node, (began, ends, met) in list(flying.items()):
+            if now >= ends:
+                del flying[node]
+                if met is not Obstacle.SCHEDULER:
+                    ledger.scheduled()
+                if met in (None, Obstacle.SLOW):
+                    ledger.ran(node, began, quickly=met is None)
+                if met:
+                    ledger.failed(node, met, "", began, now)
+        ledger.keep(names, now)
+        if node := ledger.choose(names, flying.keys(), now):
+            met = obstacle if begins <= now < begins + lasts and (broken is None or node in broken) else None
+            flying[node] = now, now + {None: 2, Obstacle.SLOW: 8}.get(met, DEFAULTS.timeout), met
+        canaries = CanaryFacts(now, nodes=nodes, streaks=ledger.streaks())
+        case = Case(Facts(now, fading=fading, inspections=Inspections(canaries=canaries)))
+        for verdict in (verdict for rule in RULES for verdict in rule(case)):
+            seen[verdict.finding.key] = seen.get(verdict.finding.key, (now - begins,))[0], now - begins - lasts
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("nodes", "broken", "obstacle", "expected", "within"),
+    [
+        (3, None, Obstacle.SCHEDULER, {("scheduler_stalled", "cluster")}, 90),
+        (500, None, Obstacle.SCHEDULER, {("scheduler_stalled", "cluster")}, 90),
+        (3, {"n1"}, Obstacle.SANDBOX, {("pod_sandbox_failing", "node/n1")}, 150),
+        (1, {"n0"}, Obstacle.SANDBOX, {("pod_sandbox_failing", "node/n0")}, 150),
+        (3, {"n0", "n2"}, Obstacle.IMAGE, {("image_pull_failing", "node/n0"), ("image_pull_failing", "node/n2")}, 150),
+        (2, None, Obstacle.SANDBOX, {("pod_sandbox_failing", "cluster")}, 150),
+        (3, None, Obstacle.SANDBOX, {("pod_sandbox_failing", "cluster")}, 150),
+        (50, None, Obstacle.IMAGE, {("image_pull_failing", "cluster")}, 150),
+        (3, {"n1"}, Obstacle.SLOW, {("pod_startup_slow", "node/n1")}, 200),
+        (3, None, Obstacle.SLOW, {("pod_startup_slow", "cluster")}, 200),
+    ],
+)
+def test_a_fault_is_named_in_time_as_nothing_else_and_cleared_in_time(nodes, broken, obstacle, expected, within):
+    for begins in range(60, 105, 4):
+        seen = timeline(nodes, broken, obstacle, begins, lasts=240 + begins % 31)
+        assert seen.keys() == expected
+        assert all(first <= within and last <= 40 for first, last in seen.values()), seen
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "lasts"), [(Obstacle.SANDBOX, 25), (Obstacle.SCHEDULER, 25), (Obstacle.SLOW, 100)]
+)
+def test_a_short_spell_raises_nothing(obstacle, lasts):
+    assert [timeline(3, None, obstacle, begins, lasts) for begins in range(60, 75)] == [{}] * 15
+
+
+def test_a_node_whose_kubelet_has_gone_quiet_is_left_to_kubernetes():
+    assert timeline(3, {"n1"}, Obstacle.KUBELET, 60).keys() == {("pod_startup_slow", "node/n1")}
+    assert timeline(3, {"n1"}, Obstacle.KUBELET, 60, fading=frozenset({"n1"})) == {}
+
+
+def test_the_test_pods_settings_cannot_make_a_canary_preempt_skip_the_scheduler_or_pass_for_an_agent():
+    settings = Pods(
+        image="other",
+        labels={"team": "a", "app.kubernetes.io/component": "agent"},
+        spec={"priorityClassName": "system-node-critical", "nodeName": "n9", "serviceAccountName": "admin"},
+        canary=Canary(priority_class="low"),
+    )
+    pod = canary_pod(settings, PodImage("ours"), "nodesonde-canary-1", "n1", {"name": "owner"})
+    labels, spec = pod["metadata"]["labels"], pod["spec"]
+    assert (labels["team"], labels["app.kubernetes.io/component"]) == ("a", "canary")
+    assert (spec["priorityClassName"], spec["serviceAccountName"]) == ("low", "nodesonde-canary")
+    assert "nodeName" not in spec
+    assert spec["containers"][0]["image"] == "ours"
+    assert read_canary(pod | {"status": {"phase": "Failed", "reason": "OutOfpods"}}).turned_away
