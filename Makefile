@@ -51,7 +51,6 @@ generate: $(VENV) ## Rewrite the generated files
 	$(BIN)/python -m tools.generate
 
 lock: $(VENV) ## Rewrite the lock files from pyproject.toml; LOCK_FLAGS=--upgrade moves the pins
-	$(PIP) install uv
 	$(BIN)/uv pip compile $(COMPILE) --output-file requirements.lock pyproject.toml
 	$(BIN)/uv pip compile $(COMPILE) --output-file requirements-dev.lock --extra dev -c requirements.lock pyproject.toml
 lock: COMPILE = --quiet --no-header --generate-hashes --universal --python-version 3.11 $(LOCK_FLAGS)

@@ -87,8 +87,9 @@ class Agent:
     async def run(self) -> None:
         async with AsyncExitStack() as stack:
             stack.callback(self._lag.close)
-            for part in filter(None, (self._watches, self._api, self._dns)):
-                stack.push_async_callback(part.close)
+            for part in (self._watches, self._api, self._dns):
+                if part:
+                    stack.push_async_callback(part.close)
             if self._network is Path.POD:
                 stack.callback(self._answer_peers().close)
             routes = [web.get("/summary", self._serve_summary)]
@@ -96,16 +97,12 @@ class Agent:
             log.info("started", node=self._identity.node, version=__version__, network=self._network)
             gc.freeze()  # What was imported never dies, so collections need not walk it.
             async with asyncio.TaskGroup() as tasks:
-                parts = (
-                    self._scheduler,
-                    self._neighbourhood,
-                    self._paths,
-                    self._publisher,
-                    self._relay,
-                    self._pair_checks,
-                )
-                for runner in (*parts, *([self._discovery] if self._dns else [])):
-                    tasks.create_task(runner.run())
+                for prober in (self._scheduler, self._neighbourhood, self._paths, self._pair_checks):
+                    tasks.create_task(prober.run())
+                tasks.create_task(self._publisher.run())
+                tasks.create_task(self._relay.run())
+                if self._dns:
+                    tasks.create_task(self._discovery.run())
                 tasks.create_task(self._keep_up())
 
     def _answer_peers(self) -> Responder:
@@ -131,8 +128,9 @@ class Agent:
             if self._retargeted:
                 self._retargeted = False
                 self._retarget()
-            for part in filter(None, (self._dns, self._api)):
-                part.review()
+            for part in (self._dns, self._api):
+                if part:
+                    part.review()
             now = self._client.now()
             self._publisher.tell(self._journal.update(self._tallies(), self._notices(), self._asked(), now))
             await asyncio.sleep(_REVIEW_GAP)

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nodesonde.diagnosis.case import Symptom
+from nodesonde.model.checks import VIP, Action, Check, DnsCheck, PathCheck, Style, Test
 
 
 def command(*words: str) -> str:
     """A command to paste, between backticks. Text from the cluster stays one word of it."""
-    return "`" + shlex.join(quote(word, 500).replace("`", "'") for word in words) + "`"
+    return "`" + shlex.join(quote(word, 500) for word in words) + "`"
 
 
 def quote(text: str, limit: int = 300) -> str:
-    """Text from the cluster, on one line, short, and without control characters."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).split())
+    """Text from the cluster, on one line, short, and without control characters or the backticks of a command."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: limit * 4]).replace("`", "'").split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
@@ -43,3 +44,22 @@ def counts(symptoms: Sequence[Symptom[Any]], noun: str) -> str:
     failures = sum(symptom.result.failures for symptom in symptoms)
     attempts = sum(symptom.result.attempts for symptom in symptoms)
     return f"{failures} of {attempts} {noun} failed ({some(str(symptom.result.reason) for symptom in symptoms)})"
+
+
+def describe(check: Check) -> str:
+    if isinstance(check, DnsCheck):
+        style = "" if check.style is Style.DIRECT else f" ({check.style.replace('_', ' ')})"
+        return f"DNS {check.qtype} {check.name} at {check.server}{style}"
+    if isinstance(check, PathCheck):
+        what = {
+            Test.REACH: f"{check.protocol.upper()} {check.port}",
+            Test.BURST: "Bursts",
+            Test.SIZE: "Full-size packets",
+        }
+        return f"{what[check.test]} to {check.peer}'s {check.path} address ({check.family})"
+    return {
+        Action.POD: f"Dry-run pod create in {check.target}",
+        Action.CONFIGMAP: f"Dry-run ConfigMap create in {check.target}",
+        Action.CONNECT: f"Connection to the API server at {'its Service address' if check.target == VIP else check.target}",
+        Action.PUBLISH: "Write of the agent's Lease",
+    }[check.action]

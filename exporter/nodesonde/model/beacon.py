@@ -3,24 +3,19 @@
 Its address is the time of the change, in a reserved range that nothing connects to.
 """
 
-from ipaddress import ip_address
-
-from nodesonde.model.checks import Family
+from ipaddress import IPv4Address
 
 _SPAN = 2**24
-_BASES = {Family.IPV4: ip_address("241.0.0.0"), Family.IPV6: ip_address("100::1:0:0")}
+_BASE = IPv4Address("241.0.0.0")
 
 
-def address_at(now: float, family: Family = Family.IPV4) -> str:
-    return str(_BASES[family] + int(now) % _SPAN)
+def address_at(now: float) -> str:
+    return str(_BASE + int(now) % _SPAN)
 
 
 def time_of(address: str, now: float) -> float | None:
     """When the beacon got this address, taking the reading nearest to now. None for any other address."""
-    try:
-        offset = int(ip_address(address)) - int(_BASES[Family.of(address)])
-    except ValueError:
+    if not address.startswith("241."):
         return None
-    if not 0 <= offset < _SPAN:
-        return None
+    offset = int(IPv4Address(address)) - int(_BASE)
     return int(now) + (offset - int(now) + _SPAN // 2) % _SPAN - _SPAN // 2

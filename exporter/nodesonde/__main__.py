@@ -1,0 +1,5 @@
+import sys
+
+from nodesonde.cli import main
+
+sys.exit(main())

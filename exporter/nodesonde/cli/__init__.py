@@ -1,0 +1,84 @@
+"""The command line. Each command imports what it needs only when it runs, which keeps the agent small."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from nodesonde import __version__
+from nodesonde.cli.failure import CannotTellError, complain
+
+_EXIT_CODES = "exit codes: 0 nothing above info, 1 findings, 2 it could not tell"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    module, function = arguments.handler.split(".")
+    try:
+        code: int = getattr(importlib.import_module(f"nodesonde.cli.{module}"), function)(arguments)
+        sys.stdout.flush()
+    except CannotTellError as error:
+        for line in str(error).splitlines():
+            complain(line)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains when it flushes at exit.
+        return 141
+    except Exception:
+        # Python's own exit code for a crash is 1, which here means findings.
+        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        return 2
+    return code
+
+
+def _parser() -> argparse.ArgumentParser:
+    as_plugin = Path(sys.argv[0]).name.startswith("kubectl-")
+    parser = argparse.ArgumentParser(
+        prog="kubectl nodesonde" if as_plugin else "nodesonde",
+        description="Probes cluster DNS, pod creation and the paths between nodes, and names the broken part.",
+    )
+    parser.add_argument("--version", action="version", version=f"nodesonde {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, handler: str, purpose: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=purpose, description=purpose, epilog=epilog)
+        added.set_defaults(handler=handler)
+        return added
+
+    diagnose = command("diagnose", "diagnose.run", "say what is broken in a cluster", _EXIT_CODES)
+    diagnose.add_argument("-o", "--output", choices=("text", "json", "html"), default="text")
+    _add_cluster_flags(diagnose, "with nothing installed, where to try pod creates and look at workloads")
+    diagnose.add_argument(
+        "--wait", default="30s", metavar="DURATION", help="how long to wait for new failures to be confirmed (30s)"
+    )
+
+    check = command(
+        "check", "check.run", "probe one pair of nodes now", "exit codes: 0 passes, 1 fails, 2 could not tell"
+    )
+    check.add_argument("source", metavar="FROM", help="the node whose agent probes")
+    check.add_argument("target", metavar="TO", help="the node to probe")
+    check.add_argument("--port", metavar="N", help="a port to try, such as 2888 or 53/udp")
+    check.add_argument("-o", "--output", choices=("text", "json"), default="text")
+    _add_cluster_flags(check, "where nodesonde is installed, if there are several or you may not search")
+
+    explain = command("explain", "explain.run", "print the runbook of a cause or an alert")
+    explain.add_argument("name", metavar="CAUSE", nargs="?", help="without it, they are listed")
+
+    check_config = command("check-config", "daemons.check_config", "validate a settings file and NODESONDE_ variables")
+    check_config.add_argument("file", metavar="FILE", nargs="?", type=Path)
+    agent = command("agent", "daemons.agent", "run the agent, as the chart does on every node")
+    agent.add_argument("--host-network", action="store_true", help="only try ports between the nodes' own addresses")
+    coordinator = command("coordinator", "daemons.coordinator", "run the coordinator, as the chart does")
+    for configured in (check_config, agent, coordinator):
+        configured.add_argument("--config", type=Path, metavar="FILE", help="the settings file ($NODESONDE_CONFIG)")
+    return parser
+
+
+def _add_cluster_flags(parser: argparse.ArgumentParser, namespace_help: str) -> None:
+    parser.add_argument("--kubeconfig", metavar="FILE", help="by default $KUBECONFIG or ~/.kube/config")
+    parser.add_argument("--context", metavar="NAME", help="by default the current one")
+    parser.add_argument("-n", "--namespace", metavar="NAME", help=namespace_help)

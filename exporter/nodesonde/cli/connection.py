@@ -1,0 +1,65 @@
+"""What the commands that talk to a cluster share."""
+
+import re
+import sys
+from argparse import Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import structlog
+
+from nodesonde.cli.failure import CannotTellError, printable
+from nodesonde.cluster import credentials
+from nodesonde.cluster.client import Client
+from nodesonde.cluster.errors import ApiError
+from nodesonde.model.observations import Reason
+
+_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+
+
+@asynccontextmanager
+async def connected(arguments: Namespace) -> AsyncIterator[tuple[Client, str]]:
+    """A client, and the namespace of the flag or the context. Any failure becomes one sentence."""
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    try:
+        found = await credentials.find(arguments.kubeconfig, arguments.context)
+        namespace = str(arguments.namespace or found.namespace).lower()
+        if not _NAMESPACE.fullmatch(namespace):
+            raise CannotTellError(f"{namespace!r} is not the name of a namespace")
+        async with Client(found) as client:
+            yield client, namespace
+    except credentials.CredentialsError as error:
+        raise CannotTellError(" ".join(str(error).split())) from error
+    except ApiError as error:
+        raise CannotTellError(_sentence(error)) from error
+
+
+class Progress:
+    """One line that overwrites itself on a terminal. Elsewhere, only what is worth waiting for, once."""
+
+    def __init__(self) -> None:
+        self._terminal = sys.stderr.isatty()
+        self._said: set[str] = set()
+
+    def __call__(self, text: str) -> None:
+        if self._terminal:
+            print(f"\r\x1b[K{printable(text)[:78]}", end="", file=sys.stderr, flush=True)
+        elif text not in self._said and not text.startswith(("Looking", "Reading")):
+            self._said.add(text)
+            print(printable(text), file=sys.stderr, flush=True)
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._terminal:
+            self("")
+
+
+def _sentence(error: ApiError) -> str:
+    message = " ".join(error.message.split())[:400]
+    if error.reason is Reason.UNAUTHORIZED:
+        return f"the API server does not accept your credentials ({message})"
+    if error.reason is Reason.FORBIDDEN:
+        return f"you lack the right to {error.missing_right} ({message})"
+    return f"the API server answers with {error.status}: {message}" if error.status else message

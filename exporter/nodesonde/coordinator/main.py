@@ -1,0 +1,163 @@
+"""Wires the coordinator together. Every replica diagnoses and serves the page; only the leader acts and alerts."""
+
+import asyncio
+import time
+from dataclasses import replace
+from functools import partial
+
+import structlog
+
+from nodesonde import __version__, serving
+from nodesonde.cluster import credentials, leases
+from nodesonde.cluster.client import Client
+from nodesonde.cluster.election import Election
+from nodesonde.cluster.identity import Identity
+from nodesonde.cluster.nodes import NODES, read_node
+from nodesonde.cluster.services import named
+from nodesonde.cluster.watch import Watch
+from nodesonde.coordinator import pages
+from nodesonde.coordinator.docket import Docket
+from nodesonde.coordinator.duties import Duties
+from nodesonde.diagnosis.engine import Diagnosis, diagnose
+from nodesonde.diagnosis.overview import build_report
+from nodesonde.metrics import catalogue
+from nodesonde.metrics.registry import Registry
+from nodesonde.model import pace
+from nodesonde.model.facts import Facts
+from nodesonde.model.findings import Cause
+from nodesonde.model.report import Report
+from nodesonde.model.summary import Summary
+from nodesonde.settings import Settings
+from nodesonde.survey import bulletin, summaries
+from nodesonde.survey.silence import Silence
+
+ELECTION = "nodesonde-coordinator"
+_PAUSE = 2.0
+_CUTS_OFF = (Cause.NODE_ISOLATED, Cause.OVERLAY_BROKEN, Cause.MTU_BLACK_HOLE)
+_LEADERS_GAUGES = (
+    *(catalogue.FINDING, catalogue.DIAGNOSED, catalogue.DIAGNOSIS_DURATION),
+    *(catalogue.AGENTS_EXPECTED, catalogue.AGENTS_REPORTING),
+)
+
+log = structlog.get_logger()
+
+
+async def run(settings: Settings, identity: Identity) -> None:
+    registry = Registry(catalogue.COORDINATOR_METRICS, "coordinator")
+    async with Client(await credentials.find(), lambda: registry.count(catalogue.API_REQUESTS)) as client:
+        await Coordinator(settings, identity, client, registry).run()
+
+
+class Coordinator:
+    def __init__(self, settings: Settings, identity: Identity, client: Client, registry: Registry) -> None:
+        self._settings = settings
+        self._identity = identity
+        self._client = client
+        self._registry = registry
+        path = leases.leases_path(identity.namespace)
+        self._nodes = Watch(client, NODES, partial(read_node, selector=settings.node_selector))
+        # Agents write at least this often, so this watch shows a dead connection first.
+        self._leases = Watch(client, path, summaries.read_lease, summaries.OF_AGENTS, page_size=100, silence=45)
+        self._bulletin = Watch(client, path, bulletin.read_bulletin, named(bulletin.LEASE))
+        self._election = Election(client, identity.namespace, ELECTION, identity.pod, identity.owner)
+        self._silence = Silence(client, identity.namespace, client.now())
+        self._docket = Docket()
+        self._duties: Duties | None = None
+        self._summaries: list[Summary] = []
+        self._diagnosed: tuple[Diagnosis, Facts, float] | None = None
+        self._report: Report | None = None
+
+    async def run(self) -> None:
+        settings = self._settings
+        own_copy = f"http://nodesonde-coordinator.{self._identity.namespace}.svc:{settings.metrics_port}/runbooks"
+        routes = pages.routes(self._latest, settings.runbook_url or own_copy)
+        async with serving.listening(settings.metrics_port, self._render, routes), asyncio.TaskGroup() as tasks:
+            log.info("started", node=self._identity.node, version=__version__)
+            for watch in (self._nodes, self._leases, self._bulletin):
+                tasks.create_task(watch.run())
+            tasks.create_task(self._keep_diagnosing())
+            tasks.create_task(self._lead_when_elected())
+            # One that cannot diagnose must not keep one that can from leading.
+            await self._nodes.loaded.wait()
+            await self._leases.loaded.wait()
+            await self._election.run()
+
+    async def _lead_when_elected(self) -> None:
+        while True:
+            while not (self._election.leading and self._diagnosed):  # noqa: ASYNC110 - leadership ends by the clock
+                await asyncio.sleep(0.25)
+            log.info("leading")
+            self._duties = Duties(
+                *(self._client, self._settings, self._identity, self._registry),
+                nodes=lambda: self._nodes.items,
+                summaries=lambda: self._summaries,
+                findings=lambda: self._docket.findings,
+                inherited=self._told(),
+            )
+            async with asyncio.TaskGroup() as tasks:
+                term = tasks.create_task(self._duties.run())
+                while self._election.leading:  # noqa: ASYNC110
+                    await asyncio.sleep(0.25)
+                term.cancel()
+            self._duties = None
+            log.info("no longer leading")
+
+    def _told(self) -> bulletin.Bulletin:
+        """What the leader has published. It is worth having for as long as a change of leader takes."""
+        told = next(iter(self._bulletin.items.values()), bulletin.Bulletin())
+        return told if self._client.now() - told.at < 90 else bulletin.Bulletin(since=told.since)
+
+    async def _keep_diagnosing(self) -> None:
+        while True:
+            if self._nodes.live and self._leases.live:
+                await self._diagnose()
+                await asyncio.sleep(max(_PAUSE, 10 * self._diagnosed[2] if self._diagnosed else 0))
+            else:
+                await asyncio.sleep(_PAUSE if self._diagnosed else 0.2)
+                if self._diagnosed and self._leases.live:
+                    # The agents were cut off as long as we were, and need a moment to write again.
+                    await asyncio.sleep(5 + pace.news_gap(len(self._nodes.items)))
+
+    async def _diagnose(self) -> None:
+        client, nodes = self._client, dict(self._nodes.items)
+        current = summaries.newest((s for one in self._leases.items.values() for s in one.summaries), client.now())
+        absences = await self._silence.absences(nodes, current)
+        fading = await self._silence.fading(current, list(absences))
+        told = self._told()
+        inspections = self._duties.inspections() if self._duties else told.inspections
+        facts = Facts(
+            client.now(), nodes, self._identity.namespace, self._settings.interval, absences, fading, inspections
+        )
+        began = time.monotonic()
+        diagnosis = diagnose(current, facts)
+        self._docket.update(diagnosis.findings, facts.now, told.since)
+        self._diagnosed = replace(diagnosis, findings=self._docket.findings), facts, time.monotonic() - began
+        self._summaries, self._report = current, None
+        # Prometheus cannot scrape a leader on a node that is cut off.
+        own = f"node/{self._identity.node}"
+        self._election.prefer_another(any(f.cause in _CUTS_OFF and f.subject == own for f in self._docket.findings))
+
+    async def _latest(self) -> Report | None:
+        if self._report is None and self._diagnosed:
+            diagnosis, facts, _ = self._diagnosed
+            self._report = build_report(
+                diagnosis, self._summaries, facts, summaries.unreadable(self._leases.items.values())
+            )
+        return self._report
+
+    async def _render(self) -> bytes:
+        registry, leading = self._registry, self._election.leading
+        registry.set(catalogue.LEADER, leading)
+        if not leading or not self._diagnosed:
+            for metric in _LEADERS_GAUGES:
+                registry.remove(metric)
+            return registry.render()
+        diagnosis, facts, took = self._diagnosed
+        findings = {(*f.key, f.severity, f.cause.area, f.namespace): 1.0 for f in diagnosis.findings}
+        registry.replace(catalogue.FINDING, findings)  # type: ignore[arg-type]
+        expected = sum(node.ready and node.wants_agent for node in facts.nodes.values())
+        registry.set(catalogue.AGENTS_EXPECTED, expected)
+        registry.set(catalogue.AGENTS_REPORTING, expected - len(facts.absences))
+        registry.set(catalogue.DIAGNOSED, facts.now)
+        registry.set(catalogue.DIAGNOSIS_DURATION, took)
+        return registry.render()

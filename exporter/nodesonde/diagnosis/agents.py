@@ -1,0 +1,78 @@
+"""Ready nodes whose agent says nothing."""
+
+from collections.abc import Iterator
+
+from nodesonde.diagnosis import api_server
+from nodesonde.diagnosis.case import Case, Rule, Verdict
+from nodesonde.diagnosis.wording import command, duration, quote, some
+from nodesonde.model import pace
+from nodesonde.model.facts import Absence
+from nodesonde.model.findings import CLUSTER, Cause, Finding, Severity
+
+_MOST_NAMED = 5
+_WITHOUT_POD = 20.0  # The DaemonSet controller replaces a pod within seconds.
+_STARTING = 135.0  # Beyond a heartbeat: time to pull the image, or to restart after a crash.
+_SILENCING = (Cause.API_SERVER_UNREACHABLE, Cause.API_THROTTLED, Cause.API_SERVER_SLOW, Cause.RIGHTS_MISSING)
+
+
+def missing(case: Case) -> Iterator[Verdict]:
+    facts = case.facts
+    blamed = case.blamed_nodes(
+        Cause.NODE_ISOLATED, Cause.OVERLAY_BROKEN, Cause.POD_SANDBOX_FAILING, Cause.IMAGE_PULL_FAILING
+    )
+    absent = {node: absence for node, absence in facts.absences.items() if node not in blamed | facts.fading}
+    running = {node: absence for node, absence in absent.items() if absence.pod_ready}
+    heartbeat = pace.heartbeat(len(facts.nodes))
+    if len(running) > max(1, len(case.summaries)):
+        if not any(finding.cause in _SILENCING for finding in case.found):
+            yield Verdict(_all_silent(case, running), wait=heartbeat + 75)
+        absent = {node: absence for node, absence in absent.items() if node not in running}
+
+    def wait(absence: Absence) -> float:
+        return heartbeat + _STARTING if absence.pod else _WITHOUT_POD
+
+    overdue = {node: absence for node, absence in absent.items() if facts.now - absence.since >= wait(absence)}
+    if len(overdue) > _MOST_NAMED:
+        yield Verdict(_missing(case, CLUSTER, overdue))
+        return
+    for node, absence in (overdue or dict(list(absent.items())[:1])).items():
+        yield Verdict(_missing(case, f"node/{node}", {node: absence}), wait=wait(absence))
+
+
+def _missing(case: Case, subject: str, absent: dict[str, Absence]) -> Finding:
+    kubectl = ("kubectl", "-n", case.facts.installation)
+    first = next(iter(absent.values()))
+    return Finding(
+        Cause.AGENT_MISSING,
+        subject,
+        Severity.WARNING,
+        f"No agent reports from {some(absent)}, though Kubernetes shows it as Ready. Nothing is known from there.",
+        tuple(
+            f"{node}: its pod {absence.pod} is {quote(absence.pod_state)}."
+            if absence.pod
+            else f"{node} has no agent pod."
+            for node, absence in list(absent.items())[:_MOST_NAMED]
+        ),
+        "See why: "
+        + command(*kubectl, "describe", *(("pod", first.pod) if first.pod else ("daemonset", "nodesonde-agent"))),
+        min(absence.since for absence in absent.values()),
+    )
+
+
+def _all_silent(case: Case, running: dict[str, Absence]) -> Finding:
+    since = sorted(absence.since for absence in running.values())[len(running) // 2]
+    return Finding(
+        Cause.API_SERVER_UNREACHABLE,
+        CLUSTER,
+        Severity.CRITICAL,
+        "The agents run and have all stopped writing, so pods probably cannot reach the API server.",
+        (
+            f"The agents on {some(running)} are Ready, and have written nothing for {duration(case.facts.now - since)}.",
+            "The API server answers this diagnosis, and the kubelets of those nodes.",
+        ),
+        api_server.NEXT_STEP,
+        since,
+    )
+
+
+RULES: tuple[Rule, ...] = (missing,)

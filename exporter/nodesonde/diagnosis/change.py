@@ -1,0 +1,50 @@
+"""Sets aside the symptoms of ordinary change, and of agents that are in no state to measure or answer."""
+
+from collections.abc import Iterator
+
+from nodesonde.diagnosis.case import Case, Rule, Verdict
+from nodesonde.diagnosis.downstream import all_about
+from nodesonde.diagnosis.weights import grouped
+from nodesonde.model.checks import Path, Test
+from nodesonde.model.observations import Reason
+from nodesonde.model.summary import Topic
+
+JOINING = 45.0
+"""How long a new node's routes may take to reach the others."""
+
+
+def nodes_coming_and_going(case: Case) -> Iterator[Verdict]:
+    """Kubernetes reports a NotReady node itself, and is about to report one whose kubelet has fallen silent."""
+    facts = case.facts
+    if not facts.nodes or not (case.dns or case.paths or case.api):
+        return
+    mentioned = {symptom.check.peer for symptom in case.paths}
+    mentioned |= {node for summary in case.summaries.values() for node in summary.servers.values() if node}
+    unsettled = {name for name, node in facts.nodes.items() if not node.ready or facts.now - node.ready_since < JOINING}
+    if nodes := unsettled | facts.fading | (mentioned - facts.nodes.keys()):
+        yield Verdict(None, absorbs=all_about(case, nodes))
+
+
+def starved_agents(case: Case) -> Iterator[Verdict]:
+    nodes = {node for node, s in case.summaries.items() if any(notice.topic is Topic.STARVED for notice in s.notices)}
+    if nodes:
+        towards = [s for s in case.paths if s.check.peer in nodes and s.check.path is Path.POD]
+        own = [s for area in (case.dns, case.paths, case.api) for s in area if s.node in nodes]
+        yield Verdict(None, absorbs=[*towards, *own])
+
+
+def stopped_agents(case: Case) -> Iterator[Verdict]:
+    """If its kernel answers for it and it has written nothing since, the agent is at fault and not the path."""
+    to_pods = (symptom for symptom in case.paths if symptom.check.path is Path.POD)
+    for peer, symptoms in grouped(to_pods, lambda symptom: symptom.check.peer).items():
+        summary, absence = case.summaries.get(peer), case.facts.absences.get(peer)
+        greetings = [s for s in symptoms if s.check[2:5] == ("tcp", s.summary.peer_port, Test.REACH)]
+        hung = [s.result for s in greetings if s.result.reason is Reason.NO_REPLY]
+        refused = [s.result for s in greetings if s.result.reason is Reason.CONNECTION_REFUSED]
+        # A firewall can refuse too, but then the agent behind it goes on writing.
+        quiet = not summary or any(result.ended or summary.written_at < result.since + 5 for result in refused)
+        if hung or (refused and quiet) or (absence and not absence.pod_ready):
+            yield Verdict(None, absorbs=symptoms)
+
+
+RULES: tuple[Rule, ...] = (nodes_coming_and_going, starved_agents, stopped_agents)

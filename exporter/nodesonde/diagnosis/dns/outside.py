@@ -1,0 +1,63 @@
+"""Listed external names, while cluster names resolve."""
+
+from collections.abc import Iterator
+
+from nodesonde.diagnosis.case import Case, Verdict
+from nodesonde.diagnosis.dns import grid
+from nodesonde.diagnosis.dns.replicas import replica_subject
+from nodesonde.diagnosis.downstream import is_replica
+from nodesonde.diagnosis.weights import convincing, rate
+from nodesonde.diagnosis.wording import command, counts, quote, some
+from nodesonde.model.checks import NameKind, Style
+from nodesonde.model.findings import CLUSTER, Cause, Finding, Severity
+from nodesonde.model.observations import Reason
+
+_CACHED_FOR = 35.0  # Replicas stop answering from their caches at different moments.
+
+
+def upstream(case: Case) -> Iterator[Verdict]:
+    outside = [s for s in case.dns if s.check.kind is NameKind.EXTERNAL or s.check.style is Style.SEARCH]
+    outside = [symptom for symptom in outside if symptom.result.reason is not Reason.HIJACKED]
+    symptoms = [s for s in outside if s.check.kind is NameKind.EXTERNAL and rate([s]) > 0.3]
+    nodes = {symptom.node for symptom in symptoms}
+    if len(nodes) * 2 < len(grid.askers(case)) or not convincing(case, symptoms):
+        return
+    names, replicas = {s.check.name for s in symptoms}, {s.check.server for s in symptoms if is_replica(s.check)}
+    passing = [p.check for p in grid.passes(case, nodes) if p.check.kind is NameKind.EXTERNAL and is_replica(p.check)]
+    good = {check.server for check in passing if check.name in names} - replicas
+    cause, subject, wait = Cause.DNS_UPSTREAM_FAILING, CLUSTER, None
+    summary = f"The upstream resolver fails for {some(names, 3)}; cluster names resolve."
+    evidence = [f"From {some(nodes)}, at {some(s.check.server for s in symptoms)}: {counts(symptoms, 'queries')}."]
+    if len(replicas) == 1 and good:
+        cause, subject, wait = Cause.DNS_SERVER_FAILING, replica_subject(case, min(replicas)), _CACHED_FOR
+        summary = f"DNS replica {min(replicas)} cannot resolve external names; {some(good)} can."
+    elif all(symptom.result.reason is Reason.NXDOMAIN for symptom in symptoms):
+        summary = f"The upstream resolver says that {some(names, 3)} does not exist; cluster names resolve."
+    elif not replicas and (stuck := {quote(s.result.detail) for s in symptoms if s.result.detail}):
+        summary = f"Looking up {some(names, 3)} through the search list fails at {some(stuck, 2)}."
+    if others := {check.name for check in passing} - names:
+        evidence.append(f"These external names resolve: {some(others)}.")
+    evidence.append(f"The same servers answer {some((p.check.name for p in grid.plain_passes(case, nodes)), 3)}.")
+    step = "Find the resolver that CoreDNS forwards to in its errors, and try it from a replica's node: "
+    logs = command("kubectl", "-n", grid.dns_service(case)[0], "logs", "-l", "k8s-app=kube-dns", "--tail=20")
+    yield Verdict(
+        Finding(cause, subject, Severity.CRITICAL, summary, tuple(evidence), step + logs), symptoms, outside, wait
+    )
+
+
+def hijacked(case: Case) -> Iterator[Verdict]:
+    symptoms = [symptom for symptom in case.dns if symptom.result.reason is Reason.HIJACKED]
+    if not convincing(case, symptoms):
+        return
+    finding = Finding(
+        Cause.DNS_SEARCH_HIJACKED,
+        CLUSTER,
+        Severity.CRITICAL,
+        f"Pods that look up {some((s.check.name for s in symptoms), 3)} get another name's address from the search list.",
+        (
+            f"From {some(s.node for s in symptoms)}: {some((quote(s.result.detail) for s in symptoms), 3)}.",
+            "A libc tries that before the name itself, which has fewer dots than ndots.",
+        ),
+        "Remove the wildcard record, or that domain from the nodes' search list. Until then, end the name with a dot.",
+    )
+    yield Verdict(finding, symptoms)

@@ -1,0 +1,129 @@
+"""Applies the rules in order. Each sees only the symptoms that those before it left."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from nodesonde.diagnosis import (
+    admission,
+    agents,
+    api_server,
+    canaries,
+    change,
+    dns,
+    notices,
+    paths,
+    unexplained,
+    workloads,
+)
+from nodesonde.diagnosis.case import Case, Rule, Symptom, Verdict
+from nodesonde.model import pace
+from nodesonde.model.checks import Path
+from nodesonde.model.facts import Facts
+from nodesonde.model.findings import Cause, Finding, Severity
+from nodesonde.model.summary import Summary
+
+RULES: tuple[Rule, ...] = (
+    *change.RULES,
+    *paths.RULES,
+    *dns.RULES,
+    *notices.RULES,
+    *api_server.RULES,
+    *admission.RULES,
+    *canaries.RULES,
+    *workloads.RULES,
+    *agents.RULES,
+    *unexplained.RULES,
+)
+"""From the bottom up, since what is lower down causes symptoms higher up."""
+
+_ENDED_COUNTS_FOR = 45.0
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    findings: tuple[Finding, ...]
+    """The worst first."""
+    pending: tuple[Finding, ...]
+    """Too new to be shown: other agents may yet change the picture, or it may pass."""
+
+
+def diagnose(summaries: Iterable[Summary], facts: Facts) -> Diagnosis:
+    case = _open(summaries, facts)
+    settling = pace.settling(facts.interval, len(case.summaries))
+    shown: dict[tuple[Cause, str], Finding] = {}
+    pending: list[Finding] = []
+    for rule in RULES:
+        verdicts = list(rule(case))
+        for verdict in verdicts:
+            if (finding := _lasting(verdict, facts)) is None:
+                continue
+            wait = verdict.wait if verdict.wait is not None else settling if verdict.rests_on else 0
+            if wait and facts.now - finding.since < wait:
+                pending.append(finding)
+            else:
+                shown[finding.key] = _merged(shown.get(finding.key), finding)
+        case = _without(case, verdicts)
+    findings = sorted(shown.values(), key=lambda finding: (finding.severity.rank, finding.key))
+    return Diagnosis(tuple(findings), tuple(finding for finding in pending if finding.key not in shown))
+
+
+def speaks(summary: Summary, facts: Facts) -> bool:
+    """Whether it is current, and of a node that Kubernetes takes for alive."""
+    node = facts.nodes.get(summary.node)
+    return summary.is_current(facts.now) and (node.ready if node else not facts.nodes)
+
+
+def _open(summaries: Iterable[Summary], facts: Facts) -> Case:
+    current = sorted((summary for summary in summaries if speaks(summary, facts)), key=lambda summary: summary.node)
+    dns = [Symptom(summary, result) for summary in current for result in summary.dns if result.failures]
+    paths = [Symptom(summary, result) for summary in current for result in summary.paths if result.failures]
+    api = [Symptom(summary, result) for summary in current for result in summary.api if result.failures]
+    # Agents see a repair at different moments. What has ended for one still gives the pattern that explains what
+    # has yet to end for another. It says nothing about a fault that began after it.
+    everything: list[Sequence[Symptom[Any]]] = [dns, paths, api]
+    starts = (s.result.since for area in everything for s in area if not s.result.ended and s.result.ever_passed)
+    cutoff = max(min(starts, default=0), facts.now - _ENDED_COUNTS_FOR)
+    return Case(
+        facts,
+        {summary.node: summary for summary in current if summary.network is Path.POD},
+        {summary.node: summary for summary in current if summary.network is Path.HOST},
+        *([s for s in area if not 0 < s.result.ended < cutoff] for area in everything),
+    )
+
+
+def _lasting(verdict: Verdict, facts: Facts) -> Finding | None:
+    finding = verdict.finding
+    if finding and verdict.rests_on:
+        starts = [symptom.result.since for symptom in verdict.rests_on if not symptom.result.ended]
+        finding = replace(finding, since=min(starts)) if starts else None
+    node = facts.nodes.get(finding.subject.removeprefix("node/")) if finding and "node/" in finding.subject else None
+    if finding and node and node.leaving and finding.severity is not Severity.INFO:
+        note = f"{node.name} is cordoned or being removed, so this raises no alarm."
+        return replace(finding, severity=Severity.INFO, evidence=(*finding.evidence, note))
+    return finding
+
+
+def _merged(first: Finding | None, second: Finding) -> Finding:
+    """The same cause and subject, seen in two ways, as over IPv4 and IPv6."""
+    if first is None:
+        return second
+    evidence = tuple(dict.fromkeys(first.evidence + second.evidence))[:12]
+    worse = min(first, second, key=lambda finding: finding.severity.rank)
+    return replace(worse, evidence=evidence, since=min(first.since, second.since))
+
+
+def _without(case: Case, verdicts: list[Verdict]) -> Case:
+    if not verdicts:
+        return case
+    found = (*case.found, *(verdict.finding for verdict in verdicts if verdict.finding))
+    explained = {symptom for verdict in verdicts for group in (verdict.rests_on, verdict.absorbs) for symptom in group}
+    if not explained:
+        return replace(case, found=found)
+    return replace(
+        case,
+        dns=[symptom for symptom in case.dns if symptom not in explained],
+        paths=[symptom for symptom in case.paths if symptom not in explained],
+        api=[symptom for symptom in case.api if symptom not in explained],
+        found=found,
+    )

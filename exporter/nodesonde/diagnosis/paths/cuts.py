@@ -1,0 +1,150 @@
+"""Paths on which nothing gets through, or the wrong node answers."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from nodesonde.diagnosis.case import Case, Symptom, Verdict
+from nodesonde.diagnosis.downstream import all_about, dns_across
+from nodesonde.diagnosis.paths.scopes import Scope, link_of, locate
+from nodesonde.diagnosis.weights import convincing, grouped
+from nodesonde.diagnosis.wording import command, counts, quote, some
+from nodesonde.model.checks import Path, PathCheck, Test
+from nodesonde.model.findings import CLUSTER, Cause, Finding, Severity
+from nodesonde.model.observations import UNANSWERED, Reason
+
+
+def identity_mismatch(case: Case) -> Iterator[Verdict]:
+    wrong = grouped((s for s in case.paths if s.result.reason is Reason.WRONG_PEER), lambda s: s.check.peer)
+    groups = {f"node/{peer}": symptoms for peer, symptoms in wrong.items()}
+    if len(groups) > 5:
+        groups = {CLUSTER: [symptom for symptoms in wrong.values() for symptom in symptoms]}
+    for subject, symptoms in groups.items():
+        if not convincing(case, symptoms):
+            continue
+        peers = {symptom.check.peer for symptom in symptoms}
+        finding = Finding(
+            Cause.PEER_IDENTITY_MISMATCH,
+            subject,
+            Severity.CRITICAL,
+            f"Traffic for the agent on {some(peers)} is answered by another node.",
+            (
+                f"Seen from {some(s.node for s in symptoms)}: {some((quote(s.result.detail) for s in symptoms), 3)}.",
+                counts(symptoms, "probes") + ".",
+            ),
+            "Look for overlapping pod ranges, a stale route or a NAT rule: "
+            + command("kubectl", "get", "nodes", "-o", "custom-columns=NAME:.metadata.name,PODS:.spec.podCIDRs"),
+        )
+        yield Verdict(finding, symptoms, [s for s in case.paths if s.check.peer in peers and s.check.path is Path.POD])
+
+
+def nothing_passes(case: Case) -> Iterator[Verdict]:
+    by_link = grouped(_dead_greetings(case), lambda s: (s.node, s.check.peer, s.check.family))
+    dead = [symptom for both in by_link.values() if len(both) == 2 for symptom in both]
+    for scope in _few(locate(case, dead)):
+        hosts = _host_symptoms(case, scope)
+        finding = _cut(case, scope, hosts)
+        isolated = finding.cause is Cause.NODE_ISOLATED and scope.kind == "node"
+        absorbs = all_about(case, scope.names) if isolated else _caused_by(case, scope)
+        yield Verdict(finding, scope.symptoms, absorbs)
+
+
+def one_protocol_blocked(case: Case) -> Iterator[Verdict]:
+    """All TCP or all UDP. If a listed port of the same protocol passes, it is left to the rule for ports."""
+    for protocol, symptoms in grouped(_dead_greetings(case), lambda s: s.check.protocol).items():
+        other = "udp" if protocol == "tcp" else "tcp"
+        whole = [s for s in symptoms if not _passes(s, protocol) and _passes(s, other)]
+        for scope in _few(locate(case, whole)):
+            if scope.kind == "cluster":
+                continue
+            finding = Finding(
+                Cause.ZONE_PARTITION if scope.kind == "zone" else Cause.PATH_BLOCKED,
+                scope.subject,
+                Severity.CRITICAL,
+                f"{protocol.upper()} between pods is blocked {scope.where}, while {other.upper()} passes.",
+                (f"{scope.listing}: {counts(scope.symptoms, 'probes')}.", scope.control),
+                _next_step(scope, "Look for a firewall rule or a network policy on that path."),
+            )
+            yield Verdict(finding, scope.symptoms, _caused_by(case, scope))
+
+
+def _dead_greetings(case: Case) -> list[Symptom[PathCheck]]:
+    return [
+        s
+        for s in case.paths
+        if s.check.test is Test.REACH
+        and s.check.path is Path.POD
+        and s.check.port == s.summary.peer_port
+        and s.result.reason in UNANSWERED
+        and s.result.failures >= 0.85 * s.result.attempts
+        and s.result.failures > 2
+    ]
+
+
+def _passes(symptom: Symptom[PathCheck], protocol: str) -> bool:
+    wanted = (symptom.check.peer, Path.POD, protocol, Test.REACH, symptom.check.family)
+    return any(not r.failures and (*r.check[:3], *r.check[4:]) == wanted for r in symptom.summary.paths)
+
+
+def _few(scopes: Iterator[Scope]) -> list[Scope]:
+    """Single paths beyond the tenth are left to `unexplained_failures`, which is one finding."""
+    found = list(scopes)
+    return [scope for scope in found if scope.kind != "path"] + [scope for scope in found if scope.kind == "path"][:10]
+
+
+def _host_symptoms(case: Case, scope: Scope) -> list[Symptom[PathCheck]]:
+    hosts = (s for s in case.paths if s.check.path is Path.HOST and s.summary.network is Path.POD)
+    return [s for s in hosts if link_of(s) in scope.bad and s.check.family is scope.family]
+
+
+def _caused_by(case: Case, scope: Scope) -> list[Symptom[Any]]:
+    crosses = partial(scope.crosses, case)
+    ours = [s for s in case.paths if s.check.family is scope.family and crosses(s.node, s.check.peer)]
+    return [*ours, *dns_across(case, crosses)]
+
+
+def _cut(case: Case, scope: Scope, hosts: Sequence[Symptom[PathCheck]]) -> Finding:
+    underlay_works = len(hosts) < len(scope.bad) / 2
+    if underlay_works:
+        under = "The nodes' own addresses answer on the same paths, so the network under the pod network works."
+    elif any(symptom.result.ever_passed for symptom in hosts):
+        under = f"The nodes' own addresses fail too: {counts(hosts, 'probes')}."
+    else:
+        under = (
+            "The nodes' own addresses have never answered here, so the overlay cannot be told from what is under it."
+        )
+    evidence = [f"{scope.listing}, TCP and UDP: {counts(scope.symptoms, 'probes')}.", under, scope.control]
+    if one_way := _reverse_works(case, scope):
+        evidence.insert(1, "Connections in the other direction work.")
+    if lost := dns_across(case, partial(scope.crosses, case)):
+        evidence.append(f"DNS suffers from it on {some(s.node for s in lost)}: {counts(lost, 'queries')}.")
+    cause, advice = Cause.PATH_BLOCKED, "Look for a firewall rule, a network policy or a missing route on that path."
+    summary = f"Pods cannot connect {scope.where}."
+    if scope.kind == "zone":
+        cause, advice = Cause.ZONE_PARTITION, "Look at the routes and firewall rules between the zones' subnets."
+    elif scope.kind != "path" and underlay_works and not one_way:
+        cause, advice = (
+            Cause.OVERLAY_BROKEN,
+            "Look at the CNI's pod there, and at firewall rules for the overlay's port.",
+        )
+        summary = f"The pod network is down {scope.where}, while the nodes themselves reach each other."
+    elif scope.kind != "path" and not underlay_works:
+        cause, advice = Cause.NODE_ISOLATED, "Look at the node's firewall, security group and routes."
+        summary = f"Nothing gets through {scope.where}, though Kubernetes shows no node as NotReady for it."
+    return Finding(cause, scope.subject, Severity.CRITICAL, summary, tuple(evidence), _next_step(scope, advice))
+
+
+def _reverse_works(case: Case, scope: Scope) -> bool:
+    """Only a summary written well after the failures began can vouch for that."""
+    began = min(symptom.result.since for symptom in scope.symptoms)
+    return not scope.both_ways and any(
+        (summary := case.summaries.get(end))
+        and summary.written_at > began + case.facts.interval / 2
+        and start in summary.peers.get(scope.family, ())
+        and not any(result.failures and result.check.peer == start for result in summary.paths)
+        for start, end in scope.bad
+    )
+
+
+def _next_step(scope: Scope, advice: str) -> str:
+    return f"{advice} Try the path again with {command('nodesonde', 'check', *next(iter(scope.bad)))}"

@@ -1,0 +1,86 @@
+"""Single ports, on paths that otherwise work."""
+
+from collections.abc import Iterator, Sequence
+
+from nodesonde.diagnosis.case import Case, Symptom, Verdict
+from nodesonde.diagnosis.paths.scopes import link_of, locate
+from nodesonde.diagnosis.weights import convincing, grouped, rate
+from nodesonde.diagnosis.wording import command, counts, some
+from nodesonde.model.checks import Path, PathCheck, Test
+from nodesonde.model.findings import CLUSTER, Cause, Finding, Severity
+
+
+def port_blocked(case: Case) -> Iterator[Verdict]:
+    tried = [s for s in case.paths if s.check.test is Test.REACH and s.check.path is s.summary.network]
+    # While a change of the settings rolls out, a peer may not listen on a new port yet.
+    yield Verdict(None, absorbs=[symptom for symptom in tried if not _should_answer(case, symptom)])
+    failing = [symptom for symptom in tried if _should_answer(case, symptom) and rate([symptom]) > 0.5]
+    for (port, protocol, network), symptoms in grouped(
+        failing, lambda s: (s.check.port, s.check.protocol, s.check.path)
+    ).items():
+        if not (scopes := list(locate(case, symptoms))):
+            continue
+        symptoms = [symptom for scope in scopes for symptom in scope.symptoms]
+        where = "between nodes" if scopes[0].kind == "cluster" or len(scopes) > 2 else some(s.where for s in scopes)
+        ends = "nodes' own addresses" if network is Path.HOST else "agents' pods"
+        finding = Finding(
+            Cause.PORT_BLOCKED,
+            f"port/{port}",
+            Severity.CRITICAL,
+            f"{protocol.upper()} port {port} is blocked {where}.",
+            (f"{scopes[0].listing}, between the {ends}: {counts(symptoms, 'probes')}.", _control(symptoms)),
+            f"Allow {protocol.upper()} {port} in the firewall or security group between the nodes. Try it again with "
+            + command(
+                "nodesonde", "check", *link_of(symptoms[0]), "--port", f"{port}/udp" if protocol == "udp" else str(port)
+            ),
+        )
+        yield Verdict(finding, symptoms, [s for s in case.paths if s.check[1:4] == (network, protocol, port)])
+
+
+def host_path(case: Case) -> Iterator[Verdict]:
+    """From pods to nodes' own addresses, where the pods reach each other."""
+    symptoms = [s for s in case.paths if s.check.path is Path.HOST and s.summary.network is Path.POD]
+    never = [symptom for symptom in symptoms if not symptom.result.ever_passed]
+    if convincing(case, never):
+        finding = Finding(
+            Cause.HOST_PATH_CLOSED,
+            CLUSTER,
+            Severity.INFO,
+            "Pods have never reached some nodes' own addresses, which is usually policy.",
+            (f"To {some(s.check.peer for s in never)}, TCP {never[0].check.port}: {counts(never, 'probes')}.",),
+            "Nothing, unless you want a broken overlay told from a cut-off node: then set mesh.host_port to an open port.",
+        )
+        yield Verdict(finding, never)
+    for scope in list(locate(case, [s for s in symptoms if s.result.ever_passed and rate([s]) > 0.8]))[:5]:
+        finding = Finding(
+            Cause.PATH_BLOCKED,
+            scope.subject,
+            Severity.WARNING,
+            f"Pods no longer reach the nodes' own addresses {scope.where}, though they reach the pods there.",
+            (
+                f"{scope.listing}, TCP {scope.symptoms[0].check.port}: {counts(scope.symptoms, 'probes')}.",
+                scope.control,
+            ),
+            "Look for a new firewall rule or network policy. Try it again with "
+            + command("nodesonde", "check", *next(iter(scope.bad))),
+        )
+        yield Verdict(finding, scope.symptoms)
+
+
+def _should_answer(case: Case, symptom: Symptom[PathCheck]) -> bool:
+    check, peer = symptom.check, case.summaries.get(symptom.check.peer)
+    if check.path is Path.HOST:
+        return True
+    return peer is not None and (check.port == peer.peer_port or f"{check.port}/{check.protocol}" in peer.ports)
+
+
+def _control(symptoms: Sequence[Symptom[PathCheck]]) -> str:
+    passing = {
+        f"{result.check.protocol.upper()} {result.check.port}"
+        for symptom in symptoms[:20]
+        for result in symptom.summary.paths
+        if not result.failures and result.check[:2] == symptom.check[:2] and result.check.test is Test.REACH
+    }
+    return (
+        f"On the same paths these pass: {some(passing)}." if passing else "The pods on the same nodes reach each other."
+    )

@@ -1,0 +1,48 @@
+"""What the leading coordinator publishes in a Lease, for `diagnose` and for its own successor."""
+
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter, ValidationError
+
+from nodesonde.cluster import leases
+from nodesonde.cluster.client import Json
+from nodesonde.model.facts import Inspections
+from nodesonde.model.findings import Finding
+
+LEASE = "nodesonde-bulletin"
+ANNOTATION = "nodesonde/bulletin"
+VERSION = 1
+EVERY = 10.0
+_LIVE_FOR = 25.0
+
+
+@dataclass(frozen=True, slots=True)
+class Bulletin:
+    v: int = VERSION
+    at: float = 0
+    inspections: Inspections = field(default_factory=Inspections)
+    since: dict[str, float] = field(default_factory=dict)
+    """When each lasting finding began, by "CAUSE SUBJECT"."""
+
+    def is_live(self, now: float) -> bool:
+        return abs(now - self.at) < _LIVE_FOR
+
+
+_FORMAT = TypeAdapter(Bulletin)
+
+
+def name_of(finding: Finding) -> str:
+    return " ".join(finding.key)
+
+
+def encode(bulletin: Bulletin) -> str:
+    return _FORMAT.dump_json(bulletin).decode()
+
+
+def read_bulletin(raw: Json) -> Bulletin | None:
+    """None if it is corrupt or of a later format. The reader then makes the inspections itself."""
+    try:
+        bulletin = _FORMAT.validate_json(leases.annotations(raw).get(ANNOTATION, ""))
+    except ValidationError:
+        return None
+    return bulletin if bulletin.v == VERSION else None

@@ -1,0 +1,125 @@
+"""Looks into the nodes that say nothing, or that their peers cannot reach. A few requests, and only on suspicion."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from nodesonde.cluster import leases
+from nodesonde.cluster.client import Client, Json
+from nodesonde.cluster.errors import ApiError
+from nodesonde.cluster.objects import seconds
+from nodesonde.model import summary_format
+from nodesonde.model.checks import Path
+from nodesonde.model.facts import Absence
+from nodesonde.model.nodes import Node
+from nodesonde.model.summary import Summary
+
+T = TypeVar("T")
+
+_MOST = 12
+_KEPT = 4.0
+_KUBELET_SILENT = 16.0  # It renews every 10 s.
+_NEW_NODE = 90.0
+_AGENT_PODS = f"{leases.NAME_LABEL}=nodesonde,{leases.COMPONENT_LABEL}=agent"
+
+
+class Silence:
+    def __init__(self, client: Client, namespace: str, installed_at: float = 0) -> None:
+        self.noticed: dict[str, float] = {}
+        """When each node without a summary was first seen to lack one."""
+        self._client = client
+        self._namespace = namespace
+        self._installed_at = installed_at
+        self._answers: dict[tuple[str, str], tuple[float, Any]] = {}
+
+    async def absences(self, nodes: Mapping[str, Node], summaries: Sequence[Summary]) -> dict[str, Absence]:
+        now = self._client.now()
+        own = {summary.node: summary for summary in summaries if summary.network is Path.POD}
+        wanted = (name for name, node in nodes.items() if node.ready and node.wants_agent)
+        silent = sorted(name for name in wanted if name not in own or not own[name].is_current(now))
+        self.noticed = {name: self.noticed.get(name, now) for name in silent}
+        pods = await asyncio.gather(*(self._pod(name) for name in silent[:_MOST]))
+        absences = {}
+        for index, name in enumerate(silent):
+            # Beyond the first few it is one fault, and they stand for the rest.
+            pod = pods[index % _MOST]
+            began = own[name].written_at if name in own else pod.since or self.noticed[name]
+            # A DaemonSet's pods are created at about ten a second.
+            grace = max(nodes[name].ready_since + _NEW_NODE, self._installed_at + len(nodes) / 10) if not pod.pod else 0
+            since = max(began, pod.since, nodes[name].ready_since, grace)
+            absences[name] = (
+                replace(pod, since=since) if index < _MOST else Absence(since, pod.pod and "?", pod.pod_ready)
+            )
+        return absences
+
+    async def fading(self, summaries: Sequence[Summary], absent: Sequence[str]) -> frozenset[str]:
+        unreached = Counter(r.check.peer for s in summaries for r in s.paths if r.failing and r.check.path is Path.POD)
+        suspects = list(dict.fromkeys([*(name for name, _ in unreached.most_common(_MOST)), *absent[:_MOST]]))
+        ages = await asyncio.gather(*(self._cached("kubelet", name, self._kubelet_silence, 0.0) for name in suspects))
+        return frozenset(name for name, age in zip(suspects, ages, strict=True) if age > _KUBELET_SILENT)
+
+    async def fetch(self, nodes: Mapping[str, Node], summaries: Sequence[Summary], port: int) -> list[Summary]:
+        """Asks overdue agents for their summary through the API server's proxy. When none of them can write, and
+        so none can relay, this is the one way left. It needs the right to get pods/proxy.
+        """
+        now = self._client.now()
+        prompt = {s.node for s in summaries if s.network is Path.POD and now - s.written_at < s.heartbeat + 10}
+        overdue = sorted(name for name, node in nodes.items() if node.ready and node.wants_agent and name not in prompt)
+
+        async def ask(name: str) -> Summary | None:
+            if (pod := await self._pod(name)).pod_ready:
+                path = f"/api/v1/namespaces/{self._namespace}/pods/{pod.pod}:{port}/proxy/summary"
+                with suppress(ApiError, summary_format.UnreadableSummaryError):
+                    async with self._client.open("GET", path, timeout=2) as response:
+                        summary = summary_format.decode(await response.read())
+                    # An agent that has never reached the API server has only its node's clock.
+                    return (
+                        replace(summary, written_at=now, via="the API server's proxy") if summary.node == name else None
+                    )
+            return None
+
+        return list(filter(None, await asyncio.gather(*map(ask, overdue[:_MOST]))))
+
+    async def _pod(self, node: str) -> Absence:
+        unknown = Absence(0, "?", pod_state="not to be read")
+        pods: list[Json] | None = await self._cached("pods", node, self._pods_on, None)
+        if pods == []:
+            waiting = await self._cached("pods", "", self._pods_on, None) or []
+            pods = [pod for pod in waiting if f"'{node}'" in str(pod["spec"].get("affinity"))]
+        return unknown if pods is None else max(map(_absence, pods), key=lambda a: a.since, default=Absence(0))
+
+    async def _pods_on(self, node: str) -> list[Json] | None:
+        params = {"labelSelector": _AGENT_PODS, "fieldSelector": f"spec.nodeName={node}", "limit": "50"}
+        found: list[Json] = (await self._client.get(f"/api/v1/namespaces/{self._namespace}/pods", params))["items"]
+        return found
+
+    async def _kubelet_silence(self, node: str) -> float:
+        lease = await self._client.get(f"{leases.leases_path('kube-node-lease')}/{node}")
+        # Unlike renewTime, this is the API server's clock.
+        written = max((seconds(entry.get("time")) for entry in lease["metadata"].get("managedFields", ())), default=0)
+        return self._client.now() - written if written else 0
+
+    async def _cached(self, what: str, node: str, read: Callable[[str], Awaitable[T]], otherwise: T) -> T:
+        now = self._client.now()
+        self._answers = {key: entry for key, entry in self._answers.items() if now - entry[0] < _KEPT}
+        if (entry := self._answers.get((what, node))) is None:
+            try:
+                entry = now, await read(node)
+            except ApiError:
+                entry = now, otherwise
+            self._answers[what, node] = entry
+        answer: T = entry[1]
+        return answer
+
+
+def _absence(pod: Json) -> Absence:
+    metadata, status = pod["metadata"], pod.get("status", {})
+    ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ()))
+    waiting = (
+        container.get("state", {}).get("waiting", {}).get("reason") for container in status.get("containerStatuses", ())
+    )
+    state = next(filter(None, waiting), f"{status.get('phase', 'Pending')} and {'Ready' if ready else 'not Ready'}")
+    return Absence(seconds(metadata["creationTimestamp"]), metadata["name"], ready, state)

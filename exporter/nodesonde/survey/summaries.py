@@ -1,0 +1,66 @@
+"""Reads the agents' summaries out of their Leases."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from nodesonde.cluster import leases
+from nodesonde.cluster.client import Json
+from nodesonde.diagnosis.wording import some
+from nodesonde.model.checks import Path
+from nodesonde.model.summary import Summary
+from nodesonde.model.summary_format import UnreadableSummaryError, decode
+
+OF_AGENTS = {"labelSelector": f"{leases.COMPONENT_LABEL} in ({','.join(leases.COMPONENTS.values())})"}
+_CLOCK_NOISE = 30.0
+
+
+class Published(NamedTuple):
+    """What one Lease holds."""
+
+    node: str
+    summaries: tuple[Summary, ...]
+    problem: str = ""
+    """Why the agent's own summary is not among them."""
+
+
+def read_lease(raw: Json) -> Published:
+    content, node = leases.annotations(raw), str(raw.get("spec", {}).get("holderIdentity", ""))
+    summaries, problem = [], ""
+    try:
+        own = decode(content.get(leases.SUMMARY, ""))
+        # The admission policy vouches for the Lease's name, and for nothing in it.
+        if raw["metadata"]["name"] != leases.agent_lease(own.node, own.network):
+            raise UnreadableSummaryError("it is another node's")
+        summaries.append(own)
+    except UnreadableSummaryError as error:
+        problem = str(error)
+    for text in filter(None, map(content.get, leases.RELAYED)):
+        try:
+            summaries.append(replace(decode(text), via=node or "a peer"))
+        except UnreadableSummaryError:
+            continue
+    return Published(node or raw["metadata"]["name"], tuple(summaries), problem)
+
+
+def newest(summaries: Iterable[Summary], now: float) -> list[Summary]:
+    """One for each agent. One dated in the future would never grow old, so it is passed over."""
+    chosen: dict[tuple[str, Path], Summary] = {}
+    for summary in summaries:
+        known = chosen.get(key := (summary.node, summary.network))
+        if summary.written_at < now + _CLOCK_NOISE and (known is None or _rank(summary) > _rank(known)):
+            chosen[key] = summary
+    return list(chosen.values())
+
+
+def unreadable(published: Iterable[Published]) -> list[str]:
+    """A sentence for each kind of problem."""
+    nodes: dict[str, list[str]] = {}
+    for one in published:
+        if one.problem:
+            nodes.setdefault(one.problem, []).append(one.node)
+    return [f"The summary from {some(names)} is left out: {problem}." for problem, names in sorted(nodes.items())[:5]]
+
+
+def _rank(summary: Summary) -> tuple[float, bool]:
+    return summary.written_at, not summary.via
