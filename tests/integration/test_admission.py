@@ -5,12 +5,12 @@ import contextlib
 import itertools
 
 import pytest
-from nodesonde.diagnosis.engine import diagnose
 from pydantic import TypeAdapter
 
 from nodesonde.cluster import credentials
 from nodesonde.cluster.client import Client
 from nodesonde.cluster.creates import PodImage, dry_run, trial_pod
+from nodesonde.diagnosis.engine import diagnose
 from nodesonde.model.admission import AdmissionFacts
 from nodesonde.model.checks import Action
 from nodesonde.model.facts import Facts, Inspections

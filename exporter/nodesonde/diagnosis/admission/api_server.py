@@ -24,7 +24,7 @@ def api_throttled(case: Case) -> Iterator[Verdict]:
             evidence.append(f"Retry-After asks for up to {duration(pause)}.")
     if tried:
         evidence.append(f"Dry-run creates in {some(trial.namespace for trial in tried)} were answered with 429.")
-    elif facts.tried:
+    elif facts.tried and all(symptom.result.since < facts.began_at for symptom in symptoms):
         evidence.append("The same creates under another account are not throttled, so the limit is on some clients.")
     evidence += [
         f"While it was watched, the API server turned away {plural(rejected.count, 'request')} of FlowSchema "

@@ -56,6 +56,7 @@ class AdmissionInspector:
         self._unlisted = ""
         self._listed_at = self._measured_at = self._not_before = -math.inf
         self._creates = 0
+        self._saw_rejections = False
 
     async def inspect(self, summaries: Sequence[Summary]) -> AdmissionFacts:
         """Returns the last facts at once when nothing calls for another look. Give it stale summaries too."""
@@ -76,12 +77,12 @@ class AdmissionInspector:
 
     def _pause(self, symptoms: Sequence[Result[ApiCheck]], now: float, *, hushed: bool) -> float:
         spent = self._creates / self._settings.creates_per_second
-        starts = [result.since for result in symptoms if result.reason in ADMISSION_TROUBLE]
+        starts = [result.since for result in symptoms if result.reason in ADMISSION_TROUBLE | {Reason.THROTTLED}]
         starts += [trial.since for trial in self._facts.trials if trial.reason in ADMISSION_TROUBLE | _REFUSALS]
         starts += [suspect.since for suspect in self._facts.suspects]
         if self._memory.first:
             return -math.inf
-        if not starts and not hushed:
+        if not starts and not hushed and self._facts.tried:
             return max(_ROUTINE, spent / _ROUTINE_SHARE)
         return spent if now - max(starts, default=0) < _NEWS else max(_LISTING, spent)
 
@@ -90,7 +91,7 @@ class AdmissionInspector:
         try:
             self._webhooks, self._unlisted = await list_webhooks(self._client), ""
         except ApiError as error:
-            self._unlisted = error.message[:300]
+            self._unlisted = error.message[:300].rstrip(".")
         return self._webhooks != before
 
     async def _look(self, symptoms: Sequence[Result[ApiCheck]], *, changed: bool, hushed: bool) -> None:
@@ -121,6 +122,8 @@ class AdmissionInspector:
         # A single failed reading is no reason to start guessing.
         suspects = await self._suspects(experiments, guess=memory.hasty or bool(self._facts.no_metrics))
         now = self._client.now()
+        # After a restart every client comes back at once, and some are turned away for a moment.
+        lasting, self._saw_rejections = memory.hasty or self._saw_rejections, bool(rejections)
         memory.learn(experiments, suspects, began, now)
         self._creates = sum(len(one.observations) for one in experiments)
         self._not_before = now + max(seen.value for one in experiments for seen in one.observations)
@@ -131,7 +134,7 @@ class AdmissionInspector:
             tried=any(one.check.action is Action.POD and one.outcome.reason in _VERDICTS for one in experiments),
             trials=tuple(memory.trials.values()),
             suspects=tuple(memory.suspects[:_MOST_SUSPECTS]),
-            rejections=rejections,
+            rejections=rejections if lasting else (),
             no_metrics=no_metrics,
             left_out=tuple(self._left_out(experiments, no_metrics)),
         )
@@ -213,7 +216,7 @@ class AdmissionInspector:
         untried = [(check, seen) for check, seen in outcomes if seen.reason not in _VERDICTS]
         for check, seen in untried[:3]:
             kind = "Pod" if check.action is Action.POD else "ConfigMap"
-            yield f"{kind} creates in namespace {check.target} could not be tried: {seen.detail[:250]}."
+            yield f"{kind} creates in namespace {check.target} could not be tried: {seen.detail[:250].rstrip('.')}."
         if len(self._namespaces) > _MOST_NAMESPACES:
             yield f"Webhooks were looked into for only {_MOST_NAMESPACES} of {len(self._namespaces)} namespaces."
         if self._unlisted:
