@@ -103,16 +103,16 @@ class Stage:
         terms = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
         node = terms["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
         if pod["metadata"].get("deletionGracePeriodSeconds") and self.faults.get(node) != "dead":
-            self._play(self.client.request("DELETE", f"{self.base}/pods/{name}", {"gracePeriodSeconds": "0"}))
+            self._play(self.client.request, "DELETE", f"{self.base}/pods/{name}", {"gracePeriodSeconds": "0"})
         elif name not in self.sent and node in self.nodes:
             self.sent[name] = node
-            self._play(self._run(name, node, self.faults.get(node)))
+            self._play(self._run, name, node, self.faults.get(node))
         return pod
 
-    def _play(self, step):
+    def _play(self, step, *arguments):
         async def unless_the_pod_is_gone():
             with contextlib.suppress(ApiError):
-                await step
+                await step(*arguments)
 
         self.tasks.append(asyncio.create_task(unless_the_pod_is_gone()))
 
