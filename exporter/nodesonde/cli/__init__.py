@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except Exception:
         # Python's own exit code for a crash is 1, which here means findings.
-        sys.excepthook(*sys.exc_info())  # type: ignore[arg-type]
+        sys.excepthook(*sys.exc_info())
         return 2
     return code
 

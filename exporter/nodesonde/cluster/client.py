@@ -23,6 +23,7 @@ APPLY_PATCH = "application/apply-patch+yaml"
 METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 TIMEOUT = 10.0
 _CONNECT_TIMEOUT = 4.0
+_LONGEST_ERROR = 65536
 _SERVICE_NAME = "kubernetes.default.svc"
 
 
@@ -42,6 +43,10 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._kept.close()
         await self._fresh.close()
+
+    def twin(self) -> "Client":
+        """Another client with connections of its own, for requests that must all reach one instance."""
+        return Client(self.credentials, self._on_request)
 
     def now(self) -> float:
         """Seconds since the epoch on the API server's clock, to about a second."""
@@ -135,7 +140,7 @@ class Client:
                         yield response
                         return
                     if response.status != 401 or rejected or not authorization:
-                        content = await response.content.read(65536)
+                        content = await _beginning(response)
                         raise ApiError.from_answer(response.status, content, response.headers.get("Retry-After", ""))
         except CredentialsError as error:
             raise ApiError(Reason.UNAUTHORIZED, str(error)) from error
@@ -167,6 +172,13 @@ class Client:
         # The header has whole seconds, so smaller differences are noise.
         if abs(server_time - self.now()) > 1.5:
             self._offset = server_time - time.monotonic()
+
+
+async def _beginning(response: aiohttp.ClientResponse) -> bytes:
+    content = b""
+    while len(content) < _LONGEST_ERROR and (more := await response.content.readany()):
+        content += more
+    return content
 
 
 def _watched_socket(info: aiohttp.AddrInfoType) -> socket.socket:

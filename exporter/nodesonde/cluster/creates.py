@@ -13,7 +13,7 @@ from nodesonde.model.observations import Observation, Reason
 from nodesonde.settings.schema import Pods
 
 CONTAINER = "sleep"
-_NO_IMAGE = "pause:3.10"
+_NO_IMAGE = "nodesonde:trial"
 """For dry runs where nodesonde is not installed. Nothing pulls it."""
 
 # In this order, since a webhook's or a policy's own words may look like any of the later ones.

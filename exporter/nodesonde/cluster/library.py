@@ -15,8 +15,8 @@ def load(module: str) -> Any:
         _enter_without_running(_PACKAGE)
         _enter_without_running(f"{_PACKAGE}.config")
         client: Any = _enter_without_running(f"{_PACKAGE}.client")
-        # The loaders import these two names from the package. They only set attributes on a Configuration.
-        client.ApiClient = client.Configuration = None
+        # The loaders import these two names from the package. We hand them our own object to fill in.
+        client.ApiClient = client.Configuration = object
     return importlib.import_module(f"{_PACKAGE}.{module}")
 
 

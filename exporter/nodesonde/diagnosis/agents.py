@@ -67,7 +67,7 @@ def _all_silent(case: Case, running: dict[str, Absence]) -> Finding:
         Severity.CRITICAL,
         "The agents run and have all stopped writing, so pods probably cannot reach the API server.",
         (
-            f"The agents on {some(running)} are Ready, and have written nothing for {duration(case.facts.now - since)}.",
+            f"The agents on {some(running)} are Ready, and silent for {duration(case.facts.now - since)}.",
             "The API server answers this diagnosis, and the kubelets of those nodes.",
         ),
         api_server.NEXT_STEP,

@@ -84,11 +84,14 @@ def _open(summaries: Iterable[Summary], facts: Facts) -> Case:
     everything: list[Sequence[Symptom[Any]]] = [dns, paths, api]
     starts = (s.result.since for area in everything for s in area if not s.result.ended and s.result.ever_passed)
     cutoff = max(min(starts, default=0), facts.now - _ENDED_COUNTS_FOR)
+    dns, paths, api = ([s for s in area if not 0 < s.result.ended < cutoff] for area in everything)
     return Case(
         facts,
         {summary.node: summary for summary in current if summary.network is Path.POD},
         {summary.node: summary for summary in current if summary.network is Path.HOST},
-        *([s for s in area if not 0 < s.result.ended < cutoff] for area in everything),
+        dns,
+        paths,
+        api,
     )
 
 

@@ -20,7 +20,7 @@ def empty_services(case: Case) -> Iterator[Verdict]:
             Cause.SERVICE_HAS_NO_ENDPOINTS,
             f"service/{service}",
             Severity.WARNING,
-            f"The headless Service {service} has no ready endpoint, so DNS is right to say that its name does not exist.",
+            f"The headless Service {service} has no ready endpoint, so DNS is right to give it no address.",
             (f"Not ready: {quote(notice.detail)}." if notice.detail else "Its EndpointSlices list no pod at all.",),
             "Look at its pods and its selector, not at DNS: "
             + command("kubectl", "-n", namespace, "describe", "service", name),

@@ -32,7 +32,7 @@ def build_report(diagnosis: Diagnosis, summaries: Iterable[Summary], facts: Fact
     elif not facts.installation and inspections.workloads and not inspections.workloads.looked:
         doubt = "nodesonde is not installed and the pods could not be read, so too little was checked."
     suspected = [f for f in diagnosis.pending if f.severity is not Severity.INFO and f.cause is not Cause.AGENT_MISSING]
-    inspected = (inspections.admission, inspections.workloads)
+    inspected = (inspections.admission, inspections.canaries, inspections.workloads)
     return Report(
         observed_at=facts.now,
         findings=diagnosis.findings,
@@ -59,7 +59,7 @@ def _view(name: str, summary: Summary | None, facts: Facts) -> NodeView:
     paths |= {peer: _cell(own) for peer, own in grouped(probed, lambda r: r.check.peer).items()}
     results: list[Result[Any]] = [*summary.api, *summary.paths, *summary.dns]
     lines = tuple(
-        f"{describe(r.check)}: {r.failures} of {r.attempts} failed ({r.reason}). {quote(r.detail) if r.detail else ''}".strip()
+        f"{describe(r.check)}: {r.failures} of {r.attempts} failed ({r.reason}). {quote(r.detail)}".strip()
         for r in [result for result in results if _shows(result)][:_MOST_LINES]
     )
     return NodeView(

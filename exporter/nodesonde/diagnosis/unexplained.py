@@ -24,7 +24,8 @@ def leftovers(case: Case) -> Iterator[Verdict]:
     nodes = {symptom.node for symptom in symptoms}
     groups = sorted(grouped(symptoms, lambda symptom: symptom.check).items(), key=lambda group: -len(group[1]))
     evidence = [
-        f"{describe(check)}, from {some((s.node for s in own), 3)}: {counts(own, 'attempts')}. {quote(own[0].result.detail)}"
+        f"{describe(check)}, from {some((s.node for s in own), 3)}: {counts(own, 'attempts')}. "
+        + quote(own[0].result.detail)
         for check, own in groups[:8]
     ]
     finding = Finding(

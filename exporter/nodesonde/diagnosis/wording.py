@@ -60,6 +60,6 @@ def describe(check: Check) -> str:
     return {
         Action.POD: f"Dry-run pod create in {check.target}",
         Action.CONFIGMAP: f"Dry-run ConfigMap create in {check.target}",
-        Action.CONNECT: f"Connection to the API server at {'its Service address' if check.target == VIP else check.target}",
+        Action.CONNECT: f"Connection to the API at {'its Service' if check.target == VIP else check.target}",
         Action.PUBLISH: "Write of the agent's Lease",
     }[check.action]

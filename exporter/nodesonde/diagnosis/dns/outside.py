@@ -53,7 +53,7 @@ def hijacked(case: Case) -> Iterator[Verdict]:
         Cause.DNS_SEARCH_HIJACKED,
         CLUSTER,
         Severity.CRITICAL,
-        f"Pods that look up {some((s.check.name for s in symptoms), 3)} get another name's address from the search list.",
+        f"Pods that look up {some((s.check.name for s in symptoms), 3)} get a wrong address from the search list.",
         (
             f"From {some(s.node for s in symptoms)}: {some((quote(s.result.detail) for s in symptoms), 3)}.",
             "A libc tries that before the name itself, which has fewer dots than ndots.",

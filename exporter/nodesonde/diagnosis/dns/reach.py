@@ -1,8 +1,9 @@
 """Nodes that get no answers from the DNS Service as a whole."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from nodesonde.diagnosis.case import Case, Verdict
+from nodesonde.diagnosis.case import Case, Symptom, Verdict
 from nodesonde.diagnosis.dns import grid
 from nodesonde.diagnosis.dns.grid import DnsSymptom, Pass
 from nodesonde.diagnosis.downstream import is_replica
@@ -81,7 +82,7 @@ def service_or_cache(case: Case) -> Iterator[Verdict]:
             api = [s for s in case.api if s.node in place.nodes and s.result.reason in UNANSWERED and server == VIP]
             by_service = [s for s in api if s.check.action is not Action.CONNECT or s.check.target == VIP]
             evidence = (f"Asked directly from the same place, {replicas} answer.", *grid.elsewhere(case, place))
-            absorbs = [*grid.behind_service(case, place.nodes), *by_service]
+            absorbs: list[Symptom[Any]] = [*grid.behind_service(case, place.nodes), *by_service]
             yield Verdict(_in_front(server, place, evidence), place.symptoms, absorbs)
 
 

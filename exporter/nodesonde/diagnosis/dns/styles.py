@@ -59,7 +59,7 @@ def query_type(case: Case) -> Iterator[Verdict]:
             ),
             "Look for a filter or a Corefile rule on that query type."
             if alone
-            else f"Look for insert_failed in {command('conntrack', '-S')} on the node. NodeLocal DNSCache avoids the race.",
+            else f"NodeLocal DNSCache avoids this race. Look for insert_failed: {command('conntrack', '-S')}",
         )
         yield Verdict(finding, place.symptoms)
 

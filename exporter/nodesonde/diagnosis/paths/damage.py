@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 from statistics import median_low
+from typing import Any
 
-from nodesonde.diagnosis.case import Case, Verdict
+from nodesonde.diagnosis.case import Case, Symptom, Verdict
 from nodesonde.diagnosis.downstream import LOST, dns_across
 from nodesonde.diagnosis.paths.scopes import locate
 from nodesonde.diagnosis.weights import rate
@@ -36,7 +37,10 @@ def packet_loss(case: Case) -> Iterator[Verdict]:
             "Look at the interfaces' error and drop counters, and at a full conntrack table. Measure again with "
             + command("nodesonde", "check", *next(iter(scope.bad))),
         )
-        others = [*(s for s in case.paths if crosses(s.node, s.check.peer)), *dns_across(case, crosses)]
+        others: list[Symptom[Any]] = [
+            *(s for s in case.paths if crosses(s.node, s.check.peer)),
+            *dns_across(case, crosses),
+        ]
         # A check that always fails is more than this loss can explain.
         partly = [s for s in others if s.result.failures < 8 or rate([s]) < max(0.95, 2 * loss)]
         slow = [s for s in case.api if s.node in scope.names[:1] and s.result.reason in LOST and rate([s]) < 0.9]

@@ -48,7 +48,7 @@ def host_path(case: Case) -> Iterator[Verdict]:
             Severity.INFO,
             "Pods have never reached some nodes' own addresses, which is usually policy.",
             (f"To {some(s.check.peer for s in never)}, TCP {never[0].check.port}: {counts(never, 'probes')}.",),
-            "Nothing, unless you want a broken overlay told from a cut-off node: then set mesh.host_port to an open port.",
+            "To have a broken overlay told from a cut-off node, set mesh.host_port to a port that is open.",
         )
         yield Verdict(finding, never)
     for scope in list(locate(case, [s for s in symptoms if s.result.ever_passed and rate([s]) > 0.8]))[:5]:

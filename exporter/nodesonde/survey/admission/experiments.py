@@ -46,7 +46,7 @@ class Experiment:
 
     async def run(self, shared: Client, pod: Json, settings: Pods, *, measure: bool) -> None:
         # Counters are per instance. A client of its own, with one request at a time, keeps to one connection.
-        async with Client(shared.credentials, shared._on_request) as client:
+        async with shared.twin() as client:
             client.detour = shared.detour
             pod = {**pod, "metadata": {**pod["metadata"], "labels": dict(self.labels)}}
             before = await self._read(client) if measure else None
