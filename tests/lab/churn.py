@@ -53,6 +53,8 @@ def node_comes_and_goes(lab):
         lab.remove_node(name)
     on_that_node = f"--field-selector=spec.nodeName={name}"
     wait_for("Kubernetes to collect its pods", lambda: not lab.get("pods", "-A", on_that_node)["items"], 150, every=3)
+    lease = ("get", "lease", f"nodesonde-agent-{name}", f"--namespace={NAMESPACE}", "--ignore-not-found")
+    wait_for("its agent's Lease to go", lambda: not lab.kubectl(*lease))
 
 
 def listed_services_roll(lab):

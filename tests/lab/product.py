@@ -95,9 +95,12 @@ class Product:
 
     def metrics(self, pod):
         """The exposition of an agent or a coordinator."""
+        return self.fetch(pod, "/metrics")
+
+    def fetch(self, pod, path):
         ports = [port for container in pod["spec"]["containers"] for port in container.get("ports", ())]
         port = next(port["containerPort"] for port in ports if port.get("name") == "metrics")
-        return fetch(self._lab.cp, f"http://{pod['status']['podIP']}:{port}/metrics")
+        return fetch(self._lab.cp, f"http://{pod['status']['podIP']}:{port}{path}")
 
     def run(self, *arguments):
         """Runs the command from this virtual environment on the host `cp`, and returns the CompletedProcess."""
