@@ -127,7 +127,7 @@ class DnsProbes:
         timed = check.style is Style.DIRECT and check.kind not in (NameKind.EXTERNAL, NameKind.CONTROL)
         return Job(
             check,
-            partial(self._attempt, planned),
+            partial(self._attempt, planned, self._wires[planned.server]),
             self._settings.interval * planned.rounds * (3 if is_control else 1),
             self._budget,
             partial(self._record, check, timed),
@@ -140,8 +140,9 @@ class DnsProbes:
             at_once=3 if is_control else 1,
         )
 
-    async def _attempt(self, planned: Planned, failing: bool) -> Observation:
-        answer = await self._ask(planned, failing)
+    async def _attempt(self, planned: Planned, wire: Wire, failing: bool) -> Observation:
+        """It may begin just after its server has gone, so it brings its wire with it."""
+        answer = await self._ask(planned, wire, failing)
         check, now = planned.check, self._now()
         if check.kind is NameKind.CONTROL or check.style is Style.OTHER_TYPE:
             return Observation(answer.seconds, None if answer.reason in NEGATIVE else answer.reason, answer.detail)
@@ -168,8 +169,8 @@ class DnsProbes:
             self._registry.set(catalogue.DNS_LAG, lag, check.server)
         return lag or 0
 
-    async def _ask(self, planned: Planned, failing: bool) -> Answer:
-        wire, name, qtype = self._wires[planned.server], planned.check.name, planned.check.qtype
+    async def _ask(self, planned: Planned, wire: Wire, failing: bool) -> Answer:
+        name, qtype = planned.check.name, planned.check.qtype
         match planned.check.style:
             case Style.TCP:
                 return await wire.tcp(name, qtype)

@@ -6,7 +6,7 @@ over what it does not know.
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -32,6 +32,9 @@ class UnreadableSummaryError(ValueError):
 def encode(summary: Summary) -> str:
     """At most MAX_BYTES of ASCII. Results come worst first, so the last ones go if it does not fit."""
     while len(text := _encode(summary)) > MAX_BYTES:
+        if not (summary.dns or summary.paths or summary.api or summary.notices):
+            # Only one that is passed on can be so large: escapes are longer than the letters that they stand for.
+            return _encode(replace(summary, servers={}, peers={}, ports=()))
         dns, paths, api, notices = (
             rows[: len(rows) * 3 // 4] for rows in (summary.dns, summary.paths, summary.api, summary.notices)
         )
@@ -54,11 +57,11 @@ def decode(text: str | bytes) -> Summary:
             version=_text(raw.get("version", "")),
             dns_service=_text(raw.get("dns_service", "")),
             servers={_text(name): _text(node) for name, node in raw.get("servers", {}).items()},
-            peers={Family(family): tuple(map(_text, nodes)) for family, nodes in raw.get("peers", {}).items()},
+            peers=dict(_known(raw.get("peers", {}).items(), lambda row: (Family(row[0]), tuple(map(_text, row[1]))))),
             peer_port=int(_number(raw.get("peer_port", 0))),
             ports=tuple(map(_text, raw.get("ports", ()))),
-            dns=_known(raw.get("dns", ()), lambda row: _result(_dns_check(*row[0]), row)),
-            paths=_known(raw.get("paths", ()), lambda row: _result(_path_check(*row[0]), row)),
+            dns=_known(raw.get("dns", ()), lambda row: _result(_dns_check(*row[0][:7]), row)),
+            paths=_known(raw.get("paths", ()), lambda row: _result(_path_check(*row[0][:6]), row)),
             api=_known(raw.get("api", ()), lambda row: _result(ApiCheck(Action(row[0][0]), _text(row[0][1])), row)),
             notices=_known(raw.get("notices", ()), _notice),
         )
@@ -96,10 +99,10 @@ def _row(r: Result[Any]) -> tuple[Any, ...]:
 
 def _result(check: C, row: list[Any]) -> Result[C]:
     attempts, seconds = int(_number(row[1])), _number(row[2])
-    if len(row) == 3:
+    if len(row) == 3 or row[3] == 0:
         return Result(check, attempts, seconds=seconds)
-    failures, reason, detail, value, since, last, ended, ever_passed = row[3:11]
-    if not 0 < int(failures) <= attempts:
+    failures, reason, detail, value, since, last, ended, ever_passed = (row[index] for index in range(3, 11))
+    if not 1 <= _number(failures) <= attempts:
         raise UnreadableSummaryError("it counts more failures than attempts")
     return Result(
         check,
@@ -118,16 +121,14 @@ def _result(check: C, row: list[Any]) -> Result[C]:
 
 # Most agents make the same checks, so thousands of summaries can share them.
 @lru_cache(maxsize=4096)
-def _dns_check(
-    server: str, name: str, kind: str, style: str, qtype: str, service: str, family: str, *_: Any
-) -> DnsCheck:
+def _dns_check(server: str, name: str, kind: str, style: str, qtype: str, service: str, family: str) -> DnsCheck:
     return DnsCheck(
         _text(server), _text(name), NameKind(kind), Style(style), _text(qtype), _text(service), Family(family)
     )
 
 
 @lru_cache(maxsize=32768)
-def _path_check(peer: str, path: str, protocol: str, port: int, test: str, family: str, *_: Any) -> PathCheck:
+def _path_check(peer: str, path: str, protocol: str, port: int, test: str, family: str) -> PathCheck:
     return PathCheck(_text(peer), Path(path), _text(protocol), int(_number(port)), Test(test), Family(family))
 
 
@@ -135,15 +136,13 @@ def _notice(row: list[Any]) -> Notice:
     return Notice(Topic(row[0]), _text(row[1]), _text(row[2]), _number(row[3]))
 
 
-def _known(rows: list[Any], read: Callable[[Any], T]) -> tuple[T, ...]:
+def _known(rows: Iterable[Any], read: Callable[[Any], T]) -> tuple[T, ...]:
     known = []
     for row in rows:
         try:
             known.append(read(row))
         except UnreadableSummaryError:
             raise
-        except OverflowError as error:
-            raise UnreadableSummaryError("it is corrupt") from error
         except ValueError:  # A kind of check that a later release added.
             continue
     return tuple(known)

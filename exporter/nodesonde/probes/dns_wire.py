@@ -32,6 +32,7 @@ class Wire:
         self._timeout = timeout
         self._on_stray = on_stray
         self._kept: socket.socket | None = None
+        self._closings = 0
         self._unanswered: list[int] = []
 
     def close(self) -> None:
@@ -39,6 +40,7 @@ class Wire:
         if self._kept:
             self._kept.close()
         self._kept = None
+        self._closings += 1
 
     async def udp(self, name: str, qtype: str, patience: float = 0) -> Answer:
         """With `patience`, an answer that comes after the timeout but within it is LATE."""
@@ -64,13 +66,16 @@ class Wire:
             sock, self._kept = self._kept or sockets.datagrams(self.address, self.port), None
         except OSError as error:
             return Answer(0, sockets.reason_of(error))
-        query = _query(name, qtype)
+        query, closings = _query(name, qtype), self._closings
         try:
             (answer,) = await self._exchange(sock, [query], self._timeout, self._unanswered)
         except BaseException:
             sock.close()
             raise
-        self._kept = sock
+        if closings == self._closings:
+            self._kept = sock
+        else:
+            sock.close()
         if answer.reason is Reason.TIMEOUT:
             self._unanswered = [*self._unanswered[-7:], query.id]
         return answer
@@ -159,7 +164,10 @@ def _query(name: str, qtype: str) -> dns.message.Message:
 
 def _parse(data: bytes) -> dns.message.Message | None:
     try:
-        return dns.message.from_wire(data, ignore_trailing=True)
+        return dns.message.from_wire(data, ignore_trailing=True, raise_on_truncation=True)
+    except dns.message.Truncated as cut:  # A server may cut in the middle of a record.
+        reply: dns.message.Message = cut.message()  # type: ignore[no-untyped-call]
+        return reply
     except (dns.exception.DNSException, ValueError):
         return None
 

@@ -16,7 +16,8 @@ class ResolvConf:
 
     @property
     def cluster_domain(self) -> str | None:
-        return next((domain.removeprefix("svc.") for domain in self.search if domain.startswith("svc.")), None)
+        # In a namespace called svc, the first entry begins with svc twice.
+        return next((domain[4:] for domain in self.search if re.match(r"svc\.(?!svc\.)", domain)), None)
 
     def candidates(self, name: str) -> list[str]:
         """The absolute names that a libc tries for `name`, in order."""
