@@ -1,0 +1,161 @@
+"""What one agent costs its node and the API server."""
+
+import time
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from statistics import mean
+
+from benchmarks import objects, usage
+from benchmarks.cluster import Cluster, say
+from benchmarks.fleet import Fleet
+from benchmarks.table import InvalidRunError, Row, at_most
+from nodesonde.agent import api, neighbourhood
+from nodesonde.agent.sampling import MOST_REPLICAS
+from nodesonde.cluster import watch
+from nodesonde.model import pace
+from nodesonde.model.services import Endpoint
+from nodesonde.settings import Settings
+from tests.lab.sandbox import Daemon
+
+_SCRAPE_INTERVAL = 15
+_WARM_UP_SCRAPES = 2
+_SCRAPES = 4  # A whole number of probe intervals too.
+_REQUESTS = "nodesonde_api_requests_total"
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    fleet: Fleet
+    resident_mib: float
+    millicores: float
+    series: int
+    requests: int
+    watches: int
+    woken: int
+    """Of the real agents, by a node that joins the measured agent's slice."""
+
+
+def measure(cluster: Cluster) -> Footprint:
+    fleet = cluster.fleet
+    probers = fleet.probers[fleet.busiest]
+    real = [fleet.busiest, *probers]
+    say(f"measuring an agent with {len(fleet.peers[fleet.busiest])} peers, which {len(probers)} real agents probe")
+    with ExitStack() as stack:
+        stack.enter_context(cluster.answering_for_peers_of(real))
+        others = [cluster.start_agent(node) for node in probers]
+        with cluster.coordinator():
+            agent = cluster.start_agent(fleet.busiest)
+            for one in (agent, *others):
+                stack.callback(one.stop)
+            pid = agent.process.pid
+            _scrape(agent, _WARM_UP_SCRAPES)
+            before, requests = _probes(agent, others), agent.total(_REQUESTS)
+            began, cpu = time.monotonic(), usage.cpu_seconds(pid)
+            resident = _scrape(agent, _SCRAPES)
+            millicores = (usage.cpu_seconds(pid) - cpu) / (time.monotonic() - began) * 1000
+            requests = agent.total(_REQUESTS) - requests
+            _check_load(fleet, _probes(agent, others) - before)
+            series = len(agent.samples())
+        woken = _join(cluster, real)
+        watches = _open_watches(cluster)
+        agent.stop()
+        time.sleep(1)
+        watches -= _open_watches(cluster)
+    return Footprint(fleet, resident, millicores, series, round(requests), watches, woken)
+
+
+def rows(small: Footprint, large: Footprint) -> list[Row]:
+    fleet, window = large.fleet, _SCRAPES * _SCRAPE_INTERVAL
+    few, many = f"{small.fleet.size} nodes", f"{fleet.size:,} nodes"
+    load = f"{len(fleet.peers[fleet.busiest])} peers, probed by {len(fleet.probers[fleet.busiest])}"
+    most_woken = max(Counter(name for names in fleet.watched.values() for name in names).values())
+    counted = f"derived; {large.requests} counted in {window} s, {large.watches} watches open"
+    return [
+        at_most(f"Agent's memory, {few}", small.resident_mib, 64, "MiB"),
+        at_most(f"Agent's memory, {many} and {len(fleet.replicas)} DNS replicas", large.resident_mib, 64, "MiB"),
+        at_most(f"Agent's memory, {many} against {few}", large.resident_mib / small.resident_mib, 1.15, "times", 2),
+        at_most(f"Agent's CPU, {few}", small.millicores, 10, "millicores"),
+        at_most(f"Agent's CPU, {many}", large.millicores, 10, "millicores", note=load),
+        at_most(f"Agent's series, {few}", small.series, 400, digits=0),
+        at_most(f"Agent's series, {many}", large.series, 400, digits=0),
+        at_most(f"Agent's API requests, {many}", _long_run_rate(large), 0.02, "a second", 4, counted),
+        Row(
+            f"Agents that a joining node wakes, {many}",
+            f"{most_woken} (derived; confirmed for {large.woken} real agents)",
+            "bounded: three slices' agents, 300",
+            most_woken <= 300,
+        ),
+    ]
+
+
+def _scrape(agent: Daemon, times: int) -> float:
+    """Gives the most memory that was resident after any scrape."""
+    resident = 0.0
+    for _ in range(times):
+        time.sleep(_SCRAPE_INTERVAL)
+        agent.get("/metrics")
+        resident = max(resident, usage.resident_mib(agent.process.pid))
+    return resident
+
+
+def _probes(agent: Daemon, others: list[Daemon]) -> Counter[tuple[str, str]]:
+    counts: Counter[tuple[str, str]] = Counter()
+    for sample in agent.samples():
+        if sample.name == "nodesonde_dns_queries_total":
+            counts["server", sample.labels["server"]] += sample.value
+        elif sample.name == "nodesonde_mesh_probes_total":
+            counts["peer", sample.labels["target_node"]] += sample.value
+        elif sample.name.endswith("_failures_total"):
+            counts["failure", f"{sample.name} {sample.labels}"] += sample.value
+    for other in others:
+        counts["prober", other.node] += other.total("nodesonde_mesh_probes_total", target_node=agent.node)
+    return counts
+
+
+def _check_load(fleet: Fleet, probes: Counter[tuple[str, str]]) -> None:
+    """An agent that has lost its targets would be cheap indeed."""
+    expected = {
+        "server": min(len(fleet.replicas), MOST_REPLICAS) + 1,
+        "peer": len(fleet.peers[fleet.busiest]),
+        "prober": len(fleet.probers[fleet.busiest]),
+    }
+    if (found := dict(Counter(kind for kind, _ in probes))) != expected:
+        failures = [name for kind, name in probes if kind == "failure"]
+        raise InvalidRunError(f"the agent's load was {found}, not {expected}. {' '.join(failures[:3])}")
+
+
+def _join(cluster: Cluster, real: list[str]) -> int:
+    """Holds the sampling rules' prediction to the events that the API server sends. Gives the most that woke."""
+    fleet = cluster.fleet
+    predicted = {name: sum(name in fleet.watched[node] for node in real) for name in fleet.slices}
+    for name in {max(predicted, key=predicted.__getitem__), min(predicted, key=predicted.__getitem__)}:
+        # Bookmarks count as events too, so it takes the least of several.
+        if (woken := min(_events_of_join(cluster, name) for _ in range(3)) - 1) != predicted[name]:  # 1 is CoreDNS's.
+            raise InvalidRunError(f"a change of {name} woke {woken} real agents, not {predicted[name]}")
+    return max(predicted.values())
+
+
+def _events_of_join(cluster: Cluster, name: str) -> int:
+    members = cluster.fleet.slices[name]
+    newcomer = Endpoint("10.245.255.1", True, "newcomer", members[0].zone, "newcomer")
+    counts = []
+    for listed in (members, [*members, newcomer]):
+        cluster.box.apply(objects.agent_slice(name, listed))
+        time.sleep(0.5)
+        counts.append(cluster.api_metric("apiserver_watch_events_total", resource="endpointslices"))
+    return round(counts[1] - counts[0])
+
+
+def _open_watches(cluster: Cluster) -> int:
+    return round(cluster.api_metric("apiserver_longrunning_requests", verb="WATCH"))
+
+
+def _long_run_rate(footprint: Footprint) -> float:
+    """Most of these come once in many minutes, so no window that is short enough to wait for would hold them."""
+    nodes = footprint.fleet.size
+    heartbeats = 1 / (pace.heartbeat(nodes) * 0.95)
+    creates = Settings().pods.creates_per_second * api._STEADY_SHARE / nodes
+    connections = 1 / nodes
+    renewals = footprint.watches / mean(watch._LIFETIME)
+    return heartbeats + creates + connections + renewals + 1 / mean(neighbourhood._RECOUNT_AFTER)

@@ -1,0 +1,52 @@
+"""The coordinator and `nodesonde diagnose` in a large cluster: healthy, and then with everything failing."""
+
+import json
+import os
+import sys
+import time
+from statistics import median
+
+from benchmarks import usage
+from benchmarks.cluster import Cluster, say
+from benchmarks.table import InvalidRunError, Row, at_most
+from tests.lab.processes import wait_for
+from tests.lab.sandbox import Daemon
+
+_RUNS = 3
+_READABLE = 100
+
+
+def rows(cluster: Cluster) -> list[Row]:
+    cluster.write_summaries(failing=False)  # Those of real agents that have been stopped would expire.
+    with cluster.coordinator() as coordinator:
+        healthy = _measure(cluster, coordinator, failing=False)
+        cluster.write_summaries(failing=True)
+        return healthy + _measure(cluster, coordinator, failing=True)
+
+
+def _measure(cluster: Cluster, coordinator: Daemon, *, failing: bool) -> list[Row]:
+    size, since = cluster.fleet.size, time.time()
+    state = f"{size:,} nodes, {'everything failing' if failing else 'healthy'}"
+    say(f"measuring the coordinator and diagnose at {state}")
+    wait_for("a diagnosis", lambda: coordinator.total("nodesonde_diagnosis_timestamp_seconds") > since + 3, 180)
+    coordinator.get("/")
+    report = json.loads(coordinator.get("/report.json"))
+    if report["agents"]["reporting"] != size or bool(report["findings"]) != failing:
+        raise InvalidRunError(f"at {state} the coordinator has {report['agents']} and {report['findings'][:2]}")
+    took, lines = zip(*(_diagnose(cluster, int(failing)) for _ in range(_RUNS)), strict=True)
+    pid = coordinator.process.pid
+    after = f"{usage.resident_mib(pid):.0f} MiB afterwards"
+    return [
+        at_most(f"Coordinator's peak memory, {state}", usage.peak_mib(pid), 256, "MiB", 0, after),
+        at_most(f"`diagnose`, {state}", median(took), 5, "s"),
+        at_most(f"Its output, {state}", max(lines), _READABLE, "lines", 0, f"findings: {len(report['findings'])}"),
+    ]
+
+
+def _diagnose(cluster: Cluster, expected: int) -> tuple[float, int]:
+    began = time.monotonic()
+    command = (sys.executable, "-m", "nodesonde", "diagnose")
+    done = cluster.box.network.run(*command, env=os.environ | cluster.environment, check=False)
+    if done.returncode != expected:
+        raise InvalidRunError(f"diagnose exited with {done.returncode}:\n{done.stdout[:2000]}{done.stderr[-2000:]}")
+    return time.monotonic() - began, len(done.stdout.splitlines())

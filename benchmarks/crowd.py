@@ -1,0 +1,20 @@
+"""Answers probes for the simulated nodes, with the product's responder: python -m benchmarks.crowd NODE=ADDRESS..."""
+
+import asyncio
+import sys
+
+from benchmarks.fleet import LISTED_PORT, PEER_PORT
+from nodesonde.probes.responder import Responder
+
+
+async def answer(places: list[str]) -> None:
+    for node, _, address in (place.partition("=") for place in places):
+        responder = Responder(node, lambda: b"")
+        for port, protocol in ((PEER_PORT, "tcp"), (PEER_PORT, "udp"), (LISTED_PORT, "tcp")):
+            responder.listen(address, port, protocol)
+    print("answering", flush=True)
+    await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(answer(sys.argv[1:]))

@@ -1,0 +1,42 @@
+"""How long the rules take over every node's summary, and how that grows."""
+
+import time
+from statistics import median
+
+from benchmarks import objects
+from benchmarks.cluster import say
+from benchmarks.fleet import Fleet
+from benchmarks.table import InvalidRunError, Row, at_most
+from nodesonde.cluster.nodes import read_node
+from nodesonde.diagnosis.engine import diagnose
+from nodesonde.model import summary_format
+from nodesonde.model.facts import Facts
+
+_RUNS = 5
+
+
+def rows(large: Fleet) -> list[Row]:
+    say("timing the diagnosis")
+    small, found = Fleet(large.size // 10, len(large.replicas)), []
+    for state, failing in (("healthy", False), ("everything failing", True)):
+        few, many = _seconds(small, failing=failing), _seconds(large, failing=failing)
+        note = f"{few * 1000:.1f} ms at {small.size:,}"
+        found += [
+            at_most(f"One diagnosis, {large.size:,} nodes, {state}", many * 1000, 1000, "ms", 0),
+            at_most(f"Its growth for ten times the nodes, {state}", many / few, 10, "times", note=note),
+        ]
+    return found
+
+
+def _seconds(fleet: Fleet, *, failing: bool) -> float:
+    now, took = time.time(), []
+    encoded = (summary_format.encode(fleet.summary(node, now, failing=failing)) for node in fleet.agents)
+    summaries = [summary_format.decode(text) for text in encoded]
+    facts = Facts(now, {name: read_node(objects.node(agent)) for name, agent in fleet.agents.items()}, "nodesonde")
+    for _ in range(_RUNS):
+        began = time.process_time()
+        findings = diagnose(summaries, facts).findings
+        took.append(time.process_time() - began)
+        if bool(findings) != failing:
+            raise InvalidRunError(f"{len(findings)} findings at {fleet.size} nodes, with failing={failing}")
+    return median(took)

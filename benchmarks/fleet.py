@@ -1,0 +1,122 @@
+"""A simulated cluster's agents, who probes whom by the product's own rules, and the summaries they would write."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from ipaddress import ip_address
+
+from nodesonde import __version__
+from nodesonde.agent.neighbourhood import SMALL_CLUSTER
+from nodesonde.agent.sampling import SliceOutline, choose_peers, choose_replicas, choose_slices
+from nodesonde.model.checks import VIP, Action, ApiCheck, DnsCheck, Family, NameKind, Path, PathCheck, Style
+from nodesonde.model.observations import Reason
+from nodesonde.model.services import Endpoint
+from nodesonde.model.summary import Result, Summary
+
+PEER_PORT = 9756
+LISTED_PORT = 2888
+_ZONES = "abcde"  # Each further zone, up to five, gives an agent another peer.
+_PER_SLICE = 100
+_NAMES = {
+    "default/kubernetes": NameKind.CLUSTER_IP,
+    "nodesonde/nodesonde-beacon": NameKind.HEADLESS,
+    "shop/orders": NameKind.CLUSTER_IP,
+    "shop/zookeeper": NameKind.HEADLESS,
+}
+
+
+class Fleet:
+    def __init__(self, size: int, replicas: int) -> None:
+        self.size = size
+        self.replicas = [f"kube-dns-{number}" for number in range(replicas)]
+        everyone = [_agent(number) for number in range(size)]
+        self.agents = {agent.node: agent for agent in everyone}
+        self.slices = {
+            f"nodesonde-agent-ipv4-{start // _PER_SLICE}": everyone[start : start + _PER_SLICE]
+            for start in range(0, size, _PER_SLICE)
+        }
+
+    @cached_property
+    def watched(self) -> dict[str, list[str]]:
+        """The slices that each agent watches, its own first."""
+        outlines = {
+            name: SliceOutline(len(members), frozenset(member.zone for member in members))
+            for name, members in self.slices.items()
+        }
+        if self.size <= SMALL_CLUSTER:
+            return {node: list(self.slices) for node in self.agents}
+        return {
+            me.node: [own, *choose_slices(me, own, members, outlines)]
+            for own, members in self.slices.items()
+            for me in members
+        }
+
+    @cached_property
+    def peers(self) -> dict[str, list[str]]:
+        chosen = {}
+        for node, me in self.agents.items():
+            own, *others = (self.slices[name] for name in self.watched[node])
+            if self.size <= SMALL_CLUSTER:
+                own, others = list(self.agents.values()), []
+            chosen[node] = [peer.node for peer in choose_peers(me, own, others)]
+        return chosen
+
+    @cached_property
+    def probers(self) -> dict[str, list[str]]:
+        probers = defaultdict(list)
+        for node, peers in self.peers.items():
+            for peer in peers:
+                probers[peer].append(node)
+        return probers
+
+    @cached_property
+    def busiest(self) -> str:
+        """The node with the most peers, and among those with the most probers."""
+        return max(self.agents, key=lambda node: (len(self.peers[node]), len(self.probers[node])))
+
+    def summary(self, node: str, now: float, *, failing: bool) -> Summary:
+        """Its heartbeat is the longest that readers honour, so that it stays current without being written again."""
+        servers = [*self._asked[node], VIP]
+        healthy = Summary(
+            node,
+            now,
+            heartbeat=3600,
+            version=__version__,
+            dns_service="kube-system/kube-dns",
+            servers=dict.fromkeys(servers, ""),
+            peers={Family.IPV4: tuple(self.peers[node])},
+            peer_port=PEER_PORT,
+            ports=(f"{LISTED_PORT}/tcp",),
+        )
+        if not failing:
+            return healthy
+        lost = (20, 20, Reason.TIMEOUT, "", 2, 0, now - 120, 0, True, now)
+        ways = ((Path.POD, "udp", PEER_PORT), (Path.POD, "tcp", PEER_PORT), (Path.HOST, "tcp", 10250))
+        return replace(
+            healthy,
+            dns=tuple(Result(check, *lost) for check in _dns_checks(servers)),
+            paths=tuple(Result(PathCheck(peer, *way), *lost) for peer in self.peers[node] for way in ways),
+            api=tuple(Result(ApiCheck(action, "nodesonde"), *lost) for action in (Action.POD, Action.CONFIGMAP)),
+        )
+
+    @cached_property
+    def _asked(self) -> dict[str, list[str]]:
+        return {node: choose_replicas(node, self.replicas) for node in self.agents}
+
+
+def host_address(agent: Endpoint) -> str:
+    return agent.address.replace("10.245.", "10.246.")
+
+
+def _agent(number: int) -> Endpoint:
+    address = str(ip_address("10.245.0.1") + number)
+    node = f"ip-{address.replace('.', '-')}.eu-west-1.compute.internal"
+    return Endpoint(address, True, node, f"eu-west-1{_ZONES[number % len(_ZONES)]}", f"nodesonde-agent-{number:05}")
+
+
+def _dns_checks(servers: list[str]) -> Iterator[DnsCheck]:
+    for service, kind in _NAMES.items():
+        name = f"{'.'.join(reversed(service.split('/')))}.svc.cluster.local"
+        styles = (Style.DIRECT, Style.TCP) if service == "default/kubernetes" else (Style.DIRECT,)
+        yield from (DnsCheck(server, name, kind, style, "A", service) for server in servers for style in styles)

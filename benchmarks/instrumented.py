@@ -1,0 +1,66 @@
+"""The agent, with one change that a measurement needs: BENCH_MODE=MODE python -m benchmarks.instrumented agent
+
+record     prints each DNS latency as it goes into the histogram
+idle       makes no probe
+dns, connect, exchange   makes only that kind of probe, JOBS times an interval
+"""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+from typing import Any
+
+from benchmarks.fleet import PEER_PORT
+from nodesonde import cli
+from nodesonde.agent import main
+from nodesonde.agent.scheduler import Job, Scheduler
+from nodesonde.metrics import catalogue
+from nodesonde.metrics.registry import Registry
+from nodesonde.model.checks import VIP, Check, DnsCheck, NameKind, Path, PathCheck, Style
+
+JOBS = 60
+_KINDS: dict[str, Callable[[Check], bool]] = {
+    "idle": lambda _: False,
+    "dns": lambda c: (
+        isinstance(c, DnsCheck) and c.server != VIP and (c.kind, c.style) == (NameKind.CLUSTER_IP, Style.DIRECT)
+    ),
+    "connect": lambda c: isinstance(c, PathCheck) and c.path is Path.HOST,
+    "exchange": lambda c: isinstance(c, PathCheck) and (c.path, c.protocol, c.port) == (Path.POD, "tcp", PEER_PORT),
+}
+
+
+class RecordingRegistry(Registry):
+    def observe(self, metric: catalogue.Metric, value: float, *labels: str) -> None:
+        super().observe(metric, value, *labels)
+        if metric is catalogue.DNS_DURATION:
+            print("latency", time.time(), labels[0], value, flush=True)
+
+
+class NarrowScheduler(Scheduler):
+    def plan(self, area: str, jobs: Iterable[Job]) -> None:
+        kept = [job for job in jobs if _KINDS[os.environ["BENCH_MODE"]](job.check)]
+        super().plan(area, [self._copy(job, number) for number, job in zip(range(JOBS), cycle(kept))])
+
+    def _copy(self, job: Job, number: int) -> Job:
+        """The same probe, recorded in series of its own, so that it pays for its share of a scrape."""
+        check, record = job.check, job.record
+        assert isinstance(check, DnsCheck | PathCheck)
+        assert isinstance(record, partial)
+        if isinstance(check, DnsCheck):
+            check = check._replace(name=f"{number}.{check.name}")
+        else:
+            check = check._replace(port=number)
+        return replace(job, check=check, period=self._interval, record=partial(record.func, check, *record.args[1:]))
+
+
+if __name__ == "__main__":
+    wiring: Any = main
+    if os.environ["BENCH_MODE"] == "record":
+        wiring.Registry = RecordingRegistry
+    else:
+        wiring.Scheduler = NarrowScheduler
+    sys.exit(cli.main())
