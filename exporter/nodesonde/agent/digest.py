@@ -1,5 +1,6 @@
 """Picks the results that a summary carries: what fails, its controls, and no more than a bounded number."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
@@ -35,7 +36,8 @@ def paths(tallies: Sequence[Tally[PathCheck]], peer_port: int, now: float) -> tu
         ]
         dead = [r for r in basic if r.check.path is Path.POD and r.reason in UNANSWERED and r.failures == r.attempts]
         # Where nothing gets through, the listed ports and the bursts add nothing.
-        results += basic if len(dead) == 2 else found
+        lossy = any(r.check.test is Test.BURST and 0 < r.failures < r.attempts for r in found)
+        results += basic if len(dead) == 2 and not lossy else found
     return _representative(results, lambda check: [check.peer], _MOST_PATHS)
 
 
@@ -47,10 +49,13 @@ def api(tallies: Sequence[Tally[ApiCheck]], now: float) -> tuple[Result[ApiCheck
 
 
 def _with_controls(tallies: Sequence[Tally[C]], now: float) -> list[Result[C]]:
-    troubled = [result.since for tally in tallies if (result := tally.result(now))]
+    troubled = [result for tally in tallies if (result := tally.result(now))]
     if not troubled:
         return []
-    return [result for tally in tallies if (result := tally.result(now, min(troubled)))]
+    began, until = min(result.since for result in troubled), math.inf
+    if isinstance(troubled[0].check, DnsCheck):  # A query that passes after the repair is no control.
+        until = max(result.last - result.seconds for result in troubled)
+    return [result for tally in tallies if (result := tally.result(now, (began, until)))]
 
 
 def _representative(

@@ -11,8 +11,9 @@ from nodesonde.model.checks import BEACON, NODE_CACHE, VIP, DnsCheck, NameKind, 
 from nodesonde.model.observations import Reason
 from nodesonde.probes.resolv_conf import ResolvConf
 
-STEADY_QUERIES = 30
-"""In one interval."""
+STEADY_QUERIES = 26
+"""In one interval. The rest of the budget is for repeats and controls."""
+_SELDOM = 3
 _DERIVED = (NameKind.SRV, NameKind.POD)
 _SIZE_STEPS = (0, -12, 2, 12, 100)
 _LONGEST_NAME = 253
@@ -34,15 +35,20 @@ class Planned(NamedTuple):
 
 def steady(targets: DnsTargets, resolv: ResolvConf, domain: str) -> list[Planned]:
     """The beacon, or failing that kubernetes.default, is asked of each server in every interval. The rest share
-    what is left of the budget, and so are made less often where there are many names or replicas.
+    what is left of the budget, and so are made less often where there are many names or replicas. Searches, SRV
+    records and members' names are made a third as often as the others.
     """
     every = list({planned.check: planned for planned in _all(targets, resolv, domain)}.values())
     pulse = next((name for name in targets.names if name.service.endswith(f"/{BEACON}")), None)
     pulse = pulse or next(iter(targets.names), None)
     first = [planned for planned in every if planned.name == pulse and planned.check.style is Style.DIRECT]
-    rest = [planned for planned in every if planned not in first]
-    rounds = max(1.0, sum(planned.cost for planned in rest) / max(STEADY_QUERIES - len(first), 1))
-    return first + [planned._replace(rounds=rounds) for planned in rest]
+    rest = [
+        planned._replace(rounds=_SELDOM) if planned.candidates or planned.name.kind in _DERIVED else planned
+        for planned in every
+        if planned not in first
+    ]
+    stretch = max(1.0, sum(planned.cost / planned.rounds for planned in rest) / max(STEADY_QUERIES - len(first), 1))
+    return first + [planned._replace(rounds=planned.rounds * stretch) for planned in rest]
 
 
 def controls(targets: DnsTargets, tallies: Sequence[Tally[DnsCheck]], domain: str) -> list[Planned]:
@@ -58,7 +64,9 @@ def controls(targets: DnsTargets, tallies: Sequence[Tally[DnsCheck]], domain: st
         if name := next((n for n in targets.names for c in lost if _at(c, server) and n.name == c.name), None):
             planned.append(_plan(server, name, Style.PATIENT))
     # A replica that loses one name among others says most about size. A dead one says nothing.
-    selective = [s for s in servers if any(t.passing and _at(t.check, s) for t in direct)]
+    # Nor does the Service, which mixes a dead one's losses with the others' answers.
+    replicas = [server for server in servers if server.label not in (VIP, NODE_CACHE)]
+    selective = [s for s in replicas or servers if any(t.passing and _at(t.check, s) for t in direct)]
     if selective or len(servers) == len(targets.servers) > 0:
         server = (selective or servers)[0]
         length = max(len(check.name) for check in lost if _at(check, server))

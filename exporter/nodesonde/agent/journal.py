@@ -7,6 +7,7 @@ import structlog
 
 from nodesonde.agent.tally import Tally
 from nodesonde.model.checks import Check
+from nodesonde.model.pace import OVER, REMEMBERED
 from nodesonde.model.summary import Notice, Topic
 
 log = structlog.get_logger()
@@ -15,13 +16,14 @@ log = structlog.get_logger()
 class Journal:
     def __init__(self) -> None:
         self._notices: dict[tuple[Topic, str], Notice] = {}
+        self._over: tuple[Notice, ...] = ()
         self._failing: set[Check] = set()
         self._asked: Mapping[str, list[str]] = {}
 
     @property
     def notices(self) -> tuple[Notice, ...]:
         """Each with the time at which it first came."""
-        return tuple(self._notices.values())
+        return (*self._notices.values(), *self._over)
 
     def update(
         self, tallies: Sequence[Tally[Any]], notices: Iterable[Notice], asked: Mapping[str, list[str]], now: float
@@ -37,7 +39,8 @@ class Journal:
             (t.check, t.reason, t.failures >= 4, t.failures >= 7, t.failures >= 20) for t in tallies if t.reportable
         }
         unproven = frozenset(t.check for t in tallies if not t.open and not t.passing)
-        trouble = (frozenset(weights), unproven) if self._failing else None
+        lasting = frozenset(type(t.check) for t in tallies if t.lasting and t.confirmed)
+        trouble = (frozenset(weights), unproven, lasting) if self._failing else None
         return trouble, frozenset(self._notices), tuple(map(tuple, asked.values()))
 
     def _update_notices(self, notices: Iterable[Notice], now: float) -> None:
@@ -47,7 +50,10 @@ class Journal:
             if key not in before and key not in self._notices:
                 log.warning(notice.topic.replace("_", " "), about=notice.about, detail=notice.detail)
             self._notices[key] = notice._replace(since=before[key].since if key in before else now)
+        self._over = tuple(notice for notice in self._over if now - notice.since < REMEMBERED)
         for topic, about in before.keys() - self._notices.keys():
+            if topic is Topic.NO_REPLICAS:  # The Service's address fails for a little longer.
+                self._over = (Notice(topic, about, OVER, now),)
             log.info(f"no longer: {topic.replace('_', ' ')}", about=about)
 
     def _update_failing(self, tallies: Sequence[Tally[Any]]) -> None:

@@ -13,12 +13,14 @@ import structlog
 from nodesonde.agent.budget import Budget
 from nodesonde.agent.lag import Lag
 from nodesonde.agent.tally import Tally
-from nodesonde.model.checks import Check
+from nodesonde.model.checks import ApiCheck, Check
 from nodesonde.model.observations import Observation, Reason
+from nodesonde.model.pace import REMEMBERED
 
 _QUICK_GAP = 0.6
 _SLOTS = 5  # Checks run in this many batches an interval: waking up costs more than a probe does.
 _TURN = 0.005
+_MOST_RETIRED = 48
 
 log = structlog.get_logger()
 
@@ -69,6 +71,7 @@ class Scheduler:
         self._loop = asyncio.get_running_loop()
         self._origin = self._loop.time() + random.random() * interval
         self._areas: dict[str, dict[Check, _Entry]] = {}
+        self._retired: dict[str, list[tuple[float, Tally[Any]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._wake = asyncio.Event()
 
@@ -76,10 +79,14 @@ class Scheduler:
         """Makes these the area's jobs. Those that it had keep their history and their place in time."""
         old, new = self._areas.get(area, {}), {}
         planned = {job.check: job for job in jobs}
+        retired = self._retired.get(area, [])
         for check, entry in old.items():
             if check not in planned or planned[check].target != entry.job.target:
                 entry.dropped = True
                 entry.job.forget()
+                if entry.tally.retire(self._now()):
+                    retired.append((self._loop.time() + REMEMBERED, entry.tally))
+        self._retired[area] = [one for one in retired if one[1].check not in planned][-_MOST_RETIRED:]
         for index, (check, job) in enumerate(planned.items()):
             kept = old.get(check)
             if kept and kept.job.target == job.target:
@@ -92,7 +99,9 @@ class Scheduler:
         self._wake.set()
 
     def tallies(self, area: str) -> list[Tally[Any]]:
-        return [entry.tally for entry in self._areas.get(area, {}).values()]
+        """Also those of checks just dropped: a replica that was replaced still explains failures at the Service."""
+        retired = (tally for until, tally in self._retired.get(area, ()) if until > self._loop.time())
+        return [*(entry.tally for entry in self._areas.get(area, {}).values()), *retired]
 
     def hasten(self, tags: frozenset[str], *, only_failing: bool = False) -> None:
         """Has the checks with one of these tags made soon, unless they just were."""
@@ -144,7 +153,7 @@ class Scheduler:
         job, now = entry.job, self._loop.time()
         if entry.due <= now:
             entry.due += job.period * (1 + (now - entry.due) // job.period)
-        elif wait := job.budget.wait_for(job.cost):
+        elif wait := job.budget.wait_for(job.cost + _reserve(entry)):
             entry.not_before = min(entry.due, now + max(wait, _QUICK_GAP))
             return
         job.budget.spend(job.cost)
@@ -194,3 +203,10 @@ class Scheduler:
             self.hasten(entry.job.tags, only_failing=was_reportable)
         self._wake.set()
         self._on_change()
+
+
+def _reserve(entry: _Entry) -> float:
+    """Half the budget is kept from checks that are known to fail, for the controls and for seeing the repair."""
+    tally = entry.tally
+    known = tally.open and tally.failures + entry.running >= 3 and not tally.streak
+    return entry.job.budget.capacity / 2 if known and not isinstance(tally.check, ApiCheck) else 0

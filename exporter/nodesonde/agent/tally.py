@@ -4,17 +4,17 @@ import math
 from collections import Counter, deque
 from typing import Generic, TypeVar
 
-from nodesonde.model.checks import ApiCheck, Check
+from nodesonde.model.checks import ApiCheck, Check, DnsCheck, NameKind
 from nodesonde.model.observations import Observation, Reason
+from nodesonde.model.pace import LASTING, REMEMBERED
 from nodesonde.model.summary import Result
 
 C = TypeVar("C", bound=Check)
 
-REMEMBERED = 30.0
-"""For how long a run that ended is still reported."""
 HANGING = 10.0
 """One attempt that takes this long is evidence enough."""
 _UNREFRESHED = 90.0  # In a large cluster an agent's next create may be hours away.
+_QUIET = 20.0
 _WINDOW = 40
 _LUCK = 0.005  # The chance that a fault which is still there lets enough attempts pass in a row.
 
@@ -32,7 +32,7 @@ class Tally(Generic[C]):
         self._unit = 1
         self._reasons: Counter[Reason] = Counter()
         self._examples: dict[Reason, Observation] = {}
-        self._passes: deque[float] = deque(maxlen=8)
+        self._passes: deque[float] = deque(maxlen=16)
         self._passed_in = 0.0
         self._ended: Result[C] | None = None
 
@@ -60,6 +60,10 @@ class Tally(Generic[C]):
         return self._hangs() or (self.failures >= (2 if isinstance(self.check, ApiCheck) else 3) and self.rate >= 0.2)
 
     @property
+    def lasting(self) -> bool:
+        return self.open and self._last - self.since >= LASTING
+
+    @property
     def reason(self) -> Reason | None:
         return self._reasons.most_common(1)[0][0] if self.failures else None
 
@@ -74,21 +78,29 @@ class Tally(Generic[C]):
             self._passes.append(now)
             self._passed_in = seen.seconds
             self.streak += seen.sent
-        if self.open and self._is_over():
+        if self.open and self._is_over(now):
             self._end(now)
 
-    def result(self, now: float, trouble_since: float = math.inf) -> Result[C] | None:
-        """A run that lasts or has just ended; else its passes since the trouble began, which make it a control."""
+    def result(self, now: float, trouble: tuple[float, float] = (math.inf, math.inf)) -> Result[C] | None:
+        """A run that lasts or has just ended; else its passes during the trouble, which make it a control."""
         if self.open and now - self._seen_at > _UNREFRESHED:
             self._end(now)
         if self.reportable:
-            return self._run(self.attempts + self.streak)
+            return self._run()
         if self._ended and now - self._ended.ended < REMEMBERED:
             return self._ended
-        passes = sum(at >= trouble_since for at in self._passes)
-        return Result(self.check, passes, seconds=self._passed_in) if passes and self.streak else None
+        passes = sum(trouble[0] <= at <= trouble[1] for at in self._passes)
+        return Result(self.check, passes, seconds=self._passed_in) if passes and not self.open else None
+
+    def retire(self, now: float) -> bool:
+        """Ends its run, since the check is no longer made. Gives whether it still explains other checks."""
+        if self.open:
+            self._end(now)
+        return bool(self._ended) or (isinstance(self.check, DnsCheck) and self.check.kind is NameKind.CONTROL)
 
     def _fail(self, seen: Observation, reason: Reason, lost: int, now: float) -> None:
+        if lost == seen.sent > 1 and self.rate < 0.15:
+            self.attempts = self.failures = 0  # A cut is not to be diluted by the stray losses before it.
         if not self.open:
             self.since, self.streak = now - seen.seconds, 0
         self.attempts += self.streak + seen.sent
@@ -105,7 +117,11 @@ class Tally(Generic[C]):
     def _hangs(self) -> bool:
         return any(example.seconds >= HANGING for example in self._examples.values())
 
-    def _is_over(self) -> bool:
+    def _is_over(self, now: float) -> bool:
+        # When much was failing, the budget does not give each check a long streak of passes.
+        rationed = isinstance(self.check, DnsCheck) and now - self._last > _QUIET
+        if rationed and self.streak >= (1 if self.failures > 0.8 * self.attempts else 2):
+            return True
         if self.attempts >= 6 * self._unit + 14 and self.rate < (0.1 if self._unit == 1 else 0.04):
             return True
         least = 2 if isinstance(self.check, ApiCheck) else 4
@@ -114,17 +130,18 @@ class Tally(Generic[C]):
 
     def _end(self, now: float) -> None:
         if self.reportable and self.failures * 5 * self._unit >= self.attempts:
-            self._ended = self._run(self.attempts)._replace(ended=now)
+            self._ended = self._run()._replace(ended=now)
         self.attempts = self.failures = 0
         self._reasons.clear()
         self._examples.clear()
 
-    def _run(self, attempts: int) -> Result[C]:
+    def _run(self) -> Result[C]:
+        """Without the passes since its last failure, or a cut that is healing would look like loss."""
         assert self.reason
         seen = self._examples[self.reason]
         return Result(
             self.check,
-            attempts,
+            self.attempts,
             self.failures,
             self.reason,
             seen.detail,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nodesonde.diagnosis.case import Case, Rule, Verdict
-from nodesonde.diagnosis.downstream import all_about
+from nodesonde.diagnosis.downstream import all_about, dns_across
 from nodesonde.diagnosis.weights import grouped
 from nodesonde.model.checks import Path, Test
 from nodesonde.model.observations import Reason
@@ -36,15 +36,21 @@ def starved_agents(case: Case) -> Iterator[Verdict]:
 def stopped_agents(case: Case) -> Iterator[Verdict]:
     """If its kernel answers for it and it has written nothing since, the agent is at fault and not the path."""
     to_pods = (symptom for symptom in case.paths if symptom.check.path is Path.POD)
+    undecided: set[tuple[str, str]] = set()
     for peer, symptoms in grouped(to_pods, lambda symptom: symptom.check.peer).items():
         summary, absence = case.summaries.get(peer), case.facts.absences.get(peer)
         greetings = [s for s in symptoms if s.check[2:5] == ("tcp", s.summary.peer_port, Test.REACH)]
-        hung = [s.result for s in greetings if s.result.reason is Reason.NO_REPLY]
-        refused = [s.result for s in greetings if s.result.reason is Reason.CONNECTION_REFUSED]
-        # A firewall can refuse too, but then the agent behind it goes on writing.
-        quiet = not summary or any(result.ended or summary.written_at < result.since + 5 for result in refused)
-        if hung or (refused and quiet) or (absence and not absence.pod_ready):
+        mute = [s for s in greetings if s.result.reason in (Reason.NO_REPLY, Reason.CONNECTION_REFUSED)]
+        # A firewall can refuse too, and heavy loss can eat a reply, but then the agent goes on writing.
+        quiet = not summary or summary.written_at < min((s.result.since for s in greetings), default=0) + 5
+        over = len(mute) * 2 > len(greetings) and any(s.result.ended for s in mute)
+        if (mute and quiet) or over or (absence and not absence.pod_ready):
+            # Until its next summary is due, it may still be a firewall that DNS suffers from as well.
+            if summary and case.facts.now - summary.written_at < summary.heartbeat + 5:
+                undecided |= {(symptom.node, peer) for symptom in mute}
             yield Verdict(None, absorbs=symptoms)
+    if undecided:
+        yield Verdict(None, absorbs=dns_across(case, lambda start, end: (start, end) in undecided))
 
 
 RULES: tuple[Rule, ...] = (nodes_coming_and_going, starved_agents, stopped_agents)

@@ -18,7 +18,7 @@ from nodesonde.diagnosis import (
 )
 from nodesonde.diagnosis.case import Case, Rule, Symptom, Verdict
 from nodesonde.model import pace
-from nodesonde.model.checks import Path
+from nodesonde.model.checks import ApiCheck, Path
 from nodesonde.model.facts import Facts
 from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.summary import Summary
@@ -37,7 +37,7 @@ RULES: tuple[Rule, ...] = (
 )
 """From the bottom up, since what is lower down causes symptoms higher up."""
 
-_ENDED_COUNTS_FOR = 45.0
+_AFTERMATH = 15.0  # A check can time out this long after the last failure of its cause was seen.
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +54,12 @@ def diagnose(summaries: Iterable[Summary], facts: Facts) -> Diagnosis:
     shown: dict[tuple[Cause, str], Finding] = {}
     pending: list[Finding] = []
     for rule in RULES:
-        verdicts = list(rule(case))
+        verdicts = [_limited(verdict) for verdict in rule(case)]
         for verdict in verdicts:
             if (finding := _lasting(verdict, facts)) is None:
                 continue
             wait = verdict.wait if verdict.wait is not None else settling if verdict.rests_on else 0
-            if wait and facts.now - finding.since < wait:
+            if (wait and facts.now - finding.since < wait) or _is_blip(verdict):
                 pending.append(finding)
             else:
                 shown[finding.key] = _merged(shown.get(finding.key), finding)
@@ -83,8 +83,11 @@ def _open(summaries: Iterable[Summary], facts: Facts) -> Case:
     # has yet to end for another. It says nothing about a fault that began after it.
     everything: list[Sequence[Symptom[Any]]] = [dns, paths, api]
     starts = (s.result.since for area in everything for s in area if not s.result.ended and s.result.ever_passed)
-    cutoff = max(min(starts, default=0), facts.now - _ENDED_COUNTS_FOR)
-    dns, paths, api = ([s for s in area if not 0 < s.result.ended < cutoff] for area in everything)
+    began, forgotten = min(starts, default=0), facts.now - pace.REMEMBERED
+    dns, paths, api = (
+        [s for s in area if not s.result.ended or (s.result.ended > forgotten and s.result.last >= began - _AFTERMATH)]
+        for area in everything
+    )
     return Case(
         facts,
         {summary.node: summary for summary in current if summary.network is Path.POD},
@@ -95,11 +98,26 @@ def _open(summaries: Iterable[Summary], facts: Facts) -> Case:
     )
 
 
+def _limited(verdict: Verdict) -> Verdict:
+    """A cause that is over does not account for what goes on failing."""
+    if not verdict.rests_on or not all(symptom.result.ended for symptom in verdict.rests_on):
+        return verdict
+    until = max(symptom.result.last for symptom in verdict.rests_on) + _AFTERMATH
+    return replace(verdict, absorbs=[symptom for symptom in verdict.absorbs if symptom.result.last <= until])
+
+
+def _is_blip(verdict: Verdict) -> bool:
+    """Requests to the API server are too rare to be judged by this."""
+    results = [symptom.result for symptom in verdict.rests_on if not isinstance(symptom.check, ApiCheck)]
+    return bool(results) and max(r.last for r in results) - min(r.since for r in results) < pace.LASTING
+
+
 def _lasting(verdict: Verdict, facts: Facts) -> Finding | None:
     finding = verdict.finding
     if finding and verdict.rests_on:
-        starts = [symptom.result.since for symptom in verdict.rests_on if not symptom.result.ended]
-        finding = replace(finding, since=min(starts)) if starts else None
+        if all(symptom.result.ended for symptom in verdict.rests_on):
+            return None
+        finding = replace(finding, since=min(symptom.result.since for symptom in verdict.rests_on))
     node = facts.nodes.get(finding.subject.removeprefix("node/")) if finding and "node/" in finding.subject else None
     if finding and node and node.leaving and finding.severity is not Severity.INFO:
         note = f"{node.name} is cordoned or being removed, so this raises no alarm."

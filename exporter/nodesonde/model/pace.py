@@ -2,6 +2,12 @@
 
 WRITES_PER_SECOND = 40
 """The most heartbeats of all agents together. With news they write twice as often, after a short burst."""
+REMEMBERED = 60.0
+"""For how long failures that ended are still reported. By then every agent has seen the repair."""
+LASTING = 10.0
+"""Failures that span less than this are a blip."""
+OVER = "over"
+"""The detail of a notice that no longer holds, and is only remembered."""
 
 
 def heartbeat(nodes: int) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from nodesonde.diagnosis.case import Case, Verdict
 from nodesonde.diagnosis.dns import grid
 from nodesonde.diagnosis.dns.grid import DnsSymptom, Pass
+from nodesonde.diagnosis.downstream import is_replica
 from nodesonde.diagnosis.weights import convincing, grouped, rate
 from nodesonde.diagnosis.wording import command, counts, quote, some
 from nodesonde.model.checks import NameKind, Style
@@ -13,6 +14,8 @@ from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import Reason
 
 _MOST_NAMED = 5
+_WITHOUT_CONTROL = 50.0
+_BY_LUCK = 1e-3
 _DERIVED = (NameKind.SRV, NameKind.POD)
 
 
@@ -23,18 +26,15 @@ def loss_by_size(case: Case) -> Iterator[Verdict]:
     passing = [p for p in grid.passes(case, (node for node, _ in tried)) if p.check.style is Style.DIRECT]
     passing = [p for p in passing if (p.node, p.check.server) in tried]
     tried = {(one.node, one.check.server) for one in passing}
-    there = [s for s in lost if (s.node, s.check.server) in tried and s.check.kind is not NameKind.EXTERNAL]
-    sizes = _lost_sizes(there, passing)
-    hit = [symptom for symptom in there if symptom.check.size in sizes]
-    real, made_up = ([s for s in hit if (s.check.kind is NameKind.CONTROL) is flag] for flag in (False, True))
-    if not {s.check.size for s in real} & {s.check.size for s in made_up}:
+    there = [s for s in lost if (s.node, s.check.server) in tried]
+    if not (sizes := _lost_sizes(there, passing)):
         return
     span = range(min(sizes), max(sizes) + 1)
-    clean = [one for one in passing if one.check.size not in sizes]
-    if sum(one.result.attempts for one in clean) < 4 or any(one.check.size in span for one in clean):
+    if _is_one_replica(case, there, span):
         return
-    nodes = {symptom.node for symptom in hit}
-    for place in grid.places(case, [s for s in lost if s.node in nodes and s.check.size in span]):
+    real = [s for s in there if s.check.size in sizes and s.check.kind is not NameKind.CONTROL]
+    clean = [one for one in passing if one.check.size not in span]
+    for place in grid.places(case, [s for s in lost if s.check.size in span and s.check.kind is not NameKind.EXTERNAL]):
         finding = Finding(
             Cause.DNS_LOSS_BY_SIZE,
             place.subject,
@@ -65,9 +65,12 @@ def name_failing(case: Case) -> Iterator[Verdict]:
     }
     bad = {}
     for name, own in by_name.items():
-        nodes, servers = {s.node for s in own}, {s.check.server for s in own}
+        nodes = {symptom.node for symptom in own}
+        # Only a server that answers another name says anything about this one.
+        answering = {p.check.server for p in passing if p.check.name in reliable and p.check.name != name}
+        servers = {symptom.check.server for symptom in own} & answering
         passes = sum(one.check.name == name and one.node in nodes for one in passing)
-        if reliable - {name} and len(servers) > 1 and len(own) > passes and convincing(case, own):
+        if len(servers) > 1 and len(own) > passes and convincing(case, own):
             bad[name] = own
     yield from _verdicts(case, list(bad.values()))
 
@@ -91,7 +94,8 @@ def _verdicts(case: Case, groups: Sequence[Sequence[DnsSymptom]]) -> Iterator[Ve
             f"The same servers answer {some(others, 3)}." if others else "No other name was measured beside it.",
         ]
         size = own[0].check.size
-        if any(one.check.size == size and one.check.name not in names for one in passing):
+        twins = sum(p.result.attempts for p in passing if p.check.size == size and p.check.name not in names)
+        if twins:
             evidence.append(f"Another name of the same length ({size} bytes a query) passes, so it is not the size.")
         if wrong := next((s for s in own if s.result.reason is Reason.WRONG_ANSWER), None):
             evidence.append(f"Compared with the API, the answer {quote(wrong.result.detail)}.")
@@ -104,13 +108,49 @@ def _verdicts(case: Case, groups: Sequence[Sequence[DnsSymptom]]) -> Iterator[Ve
             "Look for a rule that matches this name, in the Corefile or in a filter on the way: "
             + command("kubectl", "-n", grid.dns_service(case)[0], "get", "configmap", "coredns", "-o", "yaml"),
         )
-        yield Verdict(finding, own, [symptom for symptom in case.dns if symptom.check.service in services])
+        absorbs = [symptom for symptom in case.dns if symptom.check.service in services]
+        timeouts = [symptom for symptom in case.dns if symptom.result.reason is Reason.TIMEOUT]
+        doubted = any(s.check.size == size and s.check.kind is NameKind.CONTROL for s in timeouts)
+        if any(s.result.reason is Reason.TIMEOUT for s in own) and (
+            doubted or (1 - rate(own)) ** twins > 0.005 or twins < 3
+        ):
+            # It may yet be the size, which would take other names with it.
+            absorbs += [symptom for symptom in timeouts if not grid.is_plain(symptom.check)]
+            yield Verdict(finding, own, absorbs, _WITHOUT_CONTROL)
+        else:
+            yield Verdict(finding, own, absorbs)
+
+
+def _is_one_replica(case: Case, lost: Sequence[DnsSymptom], span: range) -> bool:
+    """Whether another replica answers those sizes, and this one spares no real name."""
+    servers, nodes = {s.check.server for s in lost}, {s.node for s in lost}
+    passing = [one for one in grid.plain_passes(case, nodes) if is_replica(one.check)]
+    elsewhere = [p for p in passing if p.check.server not in servers and p.check.size in span]
+    own = {p.check.name for p in passing if p.check.server in servers} - {s.check.name for s in grid.failing(case)}
+    return not own and len(elsewhere) > sum(
+        s.check.server not in servers and is_replica(s.check) for s in grid.failing(case)
+    )
 
 
 def _lost_sizes(lost: Sequence[DnsSymptom], passing: Sequence[Pass]) -> set[int]:
-    """Those of which clearly more queries were lost than came through in checks without a failure."""
+    """The sizes that are lost, if they form one range in which a made-up name fares like a real one."""
     answered: Counter[int] = Counter()
     for one in passing:
         answered[one.check.size] += one.result.attempts
     by_size = grouped(lost, lambda symptom: symptom.check.size)
-    return {size for size, own in by_size.items() if sum(s.result.failures for s in own) >= 3 + 2 * answered[size]}
+    inside = grouped((s for s in lost if s.check.kind is not NameKind.EXTERNAL), lambda symptom: symptom.check.size)
+    sizes = {size for size, own in inside.items() if sum(s.result.failures for s in own) >= max(3, answered[size])}
+    hit = [symptom for symptom in lost if symptom.check.size in sizes]
+    real, made_up = (
+        {s.check.size for s in hit if (s.check.kind is NameKind.CONTROL) is flag} for flag in (False, True)
+    )
+    if not real & made_up:
+        return set()
+    span = range(min(sizes), max(sizes) + 1)
+    if any(size in span and size not in by_size and count >= 8 for size, count in answered.items()):
+        return set()
+    # A server that loses queries at random also leaves a few sizes untouched for a while.
+    spared = sum(count for size, count in answered.items() if size not in span and size not in by_size)
+    # Each run begins and ends with a failure, which would overstate the rate.
+    loss = sum(s.result.failures - 1 for s in hit) / sum(s.result.attempts for s in hit)
+    return sizes if spared >= 4 and (1 - loss) ** spared < _BY_LUCK else set()

@@ -5,58 +5,97 @@ from typing import Any
 
 from nodesonde.diagnosis.case import Case, Symptom, Verdict
 from nodesonde.diagnosis.dns import grid
-from nodesonde.diagnosis.dns.grid import DnsSymptom, Pass
+from nodesonde.diagnosis.dns.grid import DnsSymptom
 from nodesonde.diagnosis.downstream import is_replica
 from nodesonde.diagnosis.weights import convincing, grouped, rate
 from nodesonde.diagnosis.wording import command, counts, some
+from nodesonde.model import pace
 from nodesonde.model.checks import NODE_CACHE, VIP, Action
 from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import UNANSWERED, Reason
 from nodesonde.model.summary import Topic
 
+_PROXY_CATCHES_UP = 20.0
+
 
 def no_replicas(case: Case) -> Iterator[Verdict]:
-    nodes = {node for node, s in case.summaries.items() if any(n.topic is Topic.NO_REPLICAS for n in s.notices)}
-    symptoms = [symptom for symptom in case.dns if symptom.node in nodes]
-    if symptoms:
+    said = [(node, n.detail) for node, s in case.summaries.items() for n in s.notices if n.topic is Topic.NO_REPLICAS]
+    if back := {node for node, detail in said if detail == pace.OVER}:
+        until = {
+            n.since + _PROXY_CATCHES_UP for node in back for n in case.summaries[node].notices if n.detail == pace.OVER
+        }
+        latest = max(until)
+        yield Verdict(None, absorbs=[s for s in grid.behind_service(case, back) if s.result.last < latest])
+    nodes = {node for node, detail in said if detail != pace.OVER}
+    if symptoms := [symptom for symptom in case.dns if symptom.node in nodes]:
         yield Verdict(_unavailable(case, "has no ready replica", symptoms), symptoms, case.dns)
 
 
 def no_replica_answers(case: Case) -> Iterator[Verdict]:
-    solid = [s for s in grid.failing(case) if is_replica(s.check) and rate([s]) > 0.7]
-    by_node = grouped((s for s in solid if s.result.reason not in (Reason.SLOW, Reason.LATE)), lambda s: s.node)
-    passing = grouped((p for p in grid.plain_passes(case, by_node) if is_replica(p.check)), lambda p: p.node)
-    late = {symptom.check.server for symptom in case.dns if symptom.result.reason in (Reason.SLOW, Reason.LATE)}
-    deaf = {
-        node: own for node, own in by_node.items() if node not in passing and not {s.check.server for s in own} & late
-    }
-    if len(deaf) >= 0.8 * max(1, len(grid.askers(case))):
-        symptoms = [symptom for own in deaf.values() for symptom in own]
+    failing = [symptom for symptom in grid.failing(case) if is_replica(symptom.check)]
+    cut, local = _cut_off(case, failing)
+    everyone = grid.askers(case) | cut.keys()
+    symptoms = [symptom for own in cut.values() for symptom in own]
+    if len(cut.keys() - local) >= 0.8 * max(1, len(everyone)):
         if convincing(case, symptoms):
             what = f"gets no answer from any replica ({some(s.check.server for s in symptoms)})"
             yield Verdict(_unavailable(case, what, symptoms), symptoms, case.dns)
         return
-    # A filter on a node's way out does not touch a replica on that same node.
-    cut = {node: own for node, own in by_node.items() if node in deaf or _only_local(case, node, passing.get(node, ()))}
-    failing_at = grouped(solid, lambda symptom: symptom.check.server)
-    served = {server: _served(case, server, symptoms) for server, symptoms in failing_at.items()}
-    blocked = [s for node, own in cut.items() if any(served[s.check.server] for s in own) for s in own]
-    for place in grid.places(case, [s for s in blocked if s.result.reason in UNANSWERED and served[s.check.server]]):
-        servers = some(symptom.check.server for symptom in place.symptoms)
-        finding = Finding(
-            Cause.DNS_BLOCKED,
-            place.subject,
-            Severity.CRITICAL,
-            f"Pods {place.where} cannot reach the DNS replicas, which answer other nodes.",
-            (
-                f"To {servers}: {counts(place.symptoms, 'queries')}.",
-                *grid.elsewhere(case, place),
-                "Other traffic from there to pods on other nodes passes.",
-            ),
-            "Look on the node for a firewall rule or a network policy on the DNS port: "
-            + command("kubectl", "debug", f"node/{min(place.nodes)}", "-it", "--profile=netadmin", "--image=busybox"),
-        )
-        yield Verdict(finding, place.symptoms, [s for s in case.dns if s.node in place.nodes])
+    leaving = [node for node in everyone if set(case.summaries[node].servers.values()) - {"", node}]
+    if len(cut) < 0.8 * len(leaving) or len({symptom.check.server for symptom in symptoms}) < 2:
+        failing_at = grouped(failing, lambda symptom: symptom.check.server)
+        served = {server for server, own in failing_at.items() if _served(case, server, own)}
+        symptoms = [symptom for symptom in symptoms if symptom.check.server in served]
+    for place in grid.places(case, [symptom for symptom in symptoms if symptom.result.reason in UNANSWERED]):
+        yield _blocked(case, place)
+
+
+def _cut_off(case: Case, failing: Sequence[DnsSymptom]) -> tuple[dict[str, list[DnsSymptom]], set[str]]:
+    """The nodes that no replica on another node answers, and those of them that one on their own node does.
+
+    A filter on a node's way out does not touch a replica on that same node.
+    """
+    late = {symptom.check.server for symptom in case.dns if symptom.result.reason in (Reason.SLOW, Reason.LATE)}
+    by_node = grouped(failing, lambda symptom: symptom.node)
+    passing = grouped((p for p in grid.plain_passes(case, by_node) if is_replica(p.check)), lambda p: p.node)
+    cut = {}
+    for node, own in by_node.items():
+        hosts, servers = own[0].summary.servers, {symptom.check.server for symptom in own}
+        good = {one.check.server for one in passing.get(node, ())}
+        remote = {server for server, host in hosts.items() if host not in ("", node)}
+        spared = not good or (remote and not good & (remote | servers) and servers & remote)
+        if spared and rate(own) > 0.7 and not servers & late:
+            cut[node] = own
+    return cut, cut.keys() & passing.keys()
+
+
+def _blocked(case: Case, place: grid.Place) -> Verdict:
+    # A rule on the port may work in both directions, and so hide a replica on that node from the others.
+    inside = [
+        s
+        for s in case.dns
+        if s.node not in place.nodes
+        and s.summary.servers.get(s.check.server) in place.nodes
+        and s.result.reason in UNANSWERED
+    ]
+    evidence = [
+        f"To {some(s.check.server for s in place.symptoms)}: {counts(place.symptoms, 'queries')}.",
+        *grid.elsewhere(case, place)[: not inside],
+        "Other traffic from there to pods on other nodes passes.",
+    ]
+    if inside:
+        evidence.append(f"Nor do other nodes reach {some(s.check.server for s in inside)}, which runs there.")
+    finding = Finding(
+        Cause.DNS_BLOCKED,
+        place.subject,
+        Severity.CRITICAL,
+        f"Pods {place.where} cannot reach the DNS replicas, which answer from elsewhere.",
+        tuple(evidence),
+        "Look on the node for a firewall rule or a network policy on the DNS port: "
+        + command("kubectl", "debug", f"node/{min(place.nodes)}", "-it", "--profile=netadmin", "--image=busybox"),
+    )
+    own = [symptom for symptom in case.dns if symptom.node in place.nodes]
+    return Verdict(finding, place.symptoms, [*own, *inside, *grid.behind_service(case, {s.node for s in inside})])
 
 
 def service_or_cache(case: Case) -> Iterator[Verdict]:
@@ -99,10 +138,6 @@ def _in_front(server: str, place: grid.Place, controls: tuple[str, ...]) -> Find
         f"Read the log of {suspect} there, and restart it: "
         + command("kubectl", "get", "pods", "-A", "--field-selector", f"spec.nodeName={min(place.nodes)}"),
     )
-
-
-def _only_local(case: Case, node: str, passing: Sequence[Pass]) -> bool:
-    return bool(passing) and all(case.summaries[node].servers.get(one.check.server) == node for one in passing)
 
 
 def _served(case: Case, server: str, symptoms: Sequence[DnsSymptom]) -> bool:

@@ -116,14 +116,15 @@ def _behaviour(case: Case, cause: Cause, servers: Sequence[str], symptoms: Seque
 def _subjects(
     case: Case, by_server: Mapping[str, list[DnsSymptom]], *, most: bool
 ) -> Iterator[tuple[str, list[str], list[DnsSymptom]]]:
-    """Each replica, or the Service if they are many. With `most`, half of a replica's askers must agree."""
+    """Each replica, or the Service if they are many or all. With `most`, half of a replica's askers must agree."""
     sure = {
         server: symptoms
         for server, symptoms in sorted(by_server.items())
         if convincing(case, symptoms)
         and not (most and len({s.node for s in symptoms}) * 2 < len(grid.askers(case, server)))
     }
-    if len(sure) > _MOST_NAMED:
+    asked = {server for s in case.summaries.values() for server, node in s.servers.items() if node} if sure else set()
+    if len(sure) > _MOST_NAMED or (len(sure) > 1 and sure.keys() >= asked):
         yield "service/" + "/".join(grid.dns_service(case)), list(sure), [s for own in sure.values() for s in own]
     else:
         yield from ((replica_subject(case, server), [server], symptoms) for server, symptoms in sure.items())

@@ -6,6 +6,7 @@ from typing import Any
 
 from nodesonde.diagnosis.case import Case, Symptom, Verdict
 from nodesonde.diagnosis.downstream import all_about, dns_across
+from nodesonde.diagnosis.paths.damage import lossy_bursts
 from nodesonde.diagnosis.paths.scopes import Scope, link_of, locate
 from nodesonde.diagnosis.weights import convincing, grouped
 from nodesonde.diagnosis.wording import command, counts, quote, some
@@ -69,6 +70,8 @@ def one_protocol_blocked(case: Case) -> Iterator[Verdict]:
 
 
 def _dead_greetings(case: Case) -> list[Symptom[PathCheck]]:
+    """Heavy loss can take every one of a few greetings, so a burst of which some came back overrules them."""
+    lossy = {(s.node, s.check.peer, s.check.family) for s in lossy_bursts(case)}
     return [
         s
         for s in case.paths
@@ -78,6 +81,7 @@ def _dead_greetings(case: Case) -> list[Symptom[PathCheck]]:
         and s.result.reason in UNANSWERED
         and s.result.failures >= 0.85 * s.result.attempts
         and s.result.failures > 2
+        and (s.node, s.check.peer, s.check.family) not in lossy
     ]
 
 

@@ -10,18 +10,21 @@ from nodesonde.diagnosis.downstream import LOST, dns_across
 from nodesonde.diagnosis.paths.scopes import locate
 from nodesonde.diagnosis.weights import rate
 from nodesonde.diagnosis.wording import command, quote
-from nodesonde.model.checks import Path, Style, Test
+from nodesonde.model.checks import Path, PathCheck, Style, Test
 from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import UNANSWERED, Reason
 
 _LEAST_LOSS = 0.07
 
 
+def lossy_bursts(case: Case) -> list[Symptom[PathCheck]]:
+    """A burst that loses everything is a cut or a blocked port."""
+    bursts = (s for s in case.paths if s.check.test is Test.BURST and s.result.reason in UNANSWERED)
+    return [s for s in bursts if s.result.failures >= 6 and _LEAST_LOSS <= s.result.failures / s.result.attempts < 0.98]
+
+
 def packet_loss(case: Case) -> Iterator[Verdict]:
-    bursts = [s for s in case.paths if s.check.test is Test.BURST and s.result.reason in UNANSWERED]
-    # A burst that loses everything is a blocked port.
-    lossy = [s for s in bursts if s.result.failures >= 6 and _LEAST_LOSS <= rate([s]) < 0.97]
-    for scope in list(locate(case, lossy, share=0.5))[:10]:
+    for scope in list(locate(case, lossy_bursts(case), share=0.5))[:10]:
         loss, crosses = rate(scope.symptoms), partial(scope.crosses, case)
         lost, sent = (sum(getattr(s.result, field) for s in scope.symptoms) for field in ("failures", "attempts"))
         finding = Finding(
@@ -41,8 +44,8 @@ def packet_loss(case: Case) -> Iterator[Verdict]:
             *(s for s in case.paths if crosses(s.node, s.check.peer)),
             *dns_across(case, crosses),
         ]
-        # A check that always fails is more than this loss can explain.
-        partly = [s for s in others if s.result.failures < 8 or rate([s]) < max(0.95, 2 * loss)]
+        # A check that nearly always fails is more than this loss can explain.
+        partly = [s for s in others if s.result.failures < 8 or rate([s]) < 0.6 + loss]
         slow = [s for s in case.api if s.node in scope.names[:1] and s.result.reason in LOST and rate([s]) < 0.9]
         yield Verdict(finding, scope.symptoms, [*partly, *slow])
 

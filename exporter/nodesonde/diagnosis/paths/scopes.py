@@ -7,7 +7,7 @@ from typing import Literal
 
 from nodesonde.diagnosis.case import Case, Symptom
 from nodesonde.diagnosis.weights import convincing, grouped
-from nodesonde.diagnosis.wording import some
+from nodesonde.diagnosis.wording import plural, some
 from nodesonde.model.checks import Family, PathCheck
 from nodesonde.model.findings import CLUSTER
 
@@ -63,7 +63,9 @@ class Scope:
     @property
     def control(self) -> str:
         if self.healthy:
-            return f"The other {self.healthy} probed paths show nothing of the kind."
+            return f"Nothing of the kind shows on {plural(self.healthy, 'other probed path')}."
+        if len({node for link in self.bad for node in link}) == 2:
+            return "With only two nodes to compare, it cannot be pinned on either of them."
         return "No probed path is free of it, so there is no control that would single out one node."
 
     def crosses(self, case: Case, start: str, end: str) -> bool:
