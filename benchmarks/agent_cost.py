@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import mean
 
 from benchmarks import objects, usage
@@ -41,6 +42,7 @@ def measure(cluster: Cluster) -> Footprint:
     probers = fleet.probers[fleet.busiest]
     real = [fleet.busiest, *probers]
     say(f"measuring an agent with {len(fleet.peers[fleet.busiest])} peers, which {len(probers)} real agents probe")
+    bystanders = _events_of_join(cluster, min(fleet.slices))  # CoreDNS and the API server watch slices too.
     with ExitStack() as stack:
         stack.enter_context(cluster.answering_for_peers_of(real))
         others = [cluster.start_agent(node) for node in probers]
@@ -57,7 +59,7 @@ def measure(cluster: Cluster) -> Footprint:
             requests = agent.total(_REQUESTS) - requests
             _check_load(fleet, _probes(agent, others) - before)
             series = len(agent.samples())
-        woken = _join(cluster, real)
+        woken = _join(cluster, real, bystanders)
         watches = _open_watches(cluster)
         agent.stop()
         time.sleep(1)
@@ -125,26 +127,27 @@ def _check_load(fleet: Fleet, probes: Counter[tuple[str, str]]) -> None:
         raise InvalidRunError(f"the agent's load was {found}, not {expected}. {' '.join(failures[:3])}")
 
 
-def _join(cluster: Cluster, real: list[str]) -> int:
+def _join(cluster: Cluster, real: list[str], bystanders: int) -> int:
     """Holds the sampling rules' prediction to the events that the API server sends. Gives the most that woke."""
     fleet = cluster.fleet
     predicted = {name: sum(name in fleet.watched[node] for node in real) for name in fleet.slices}
     for name in {max(predicted, key=predicted.__getitem__), min(predicted, key=predicted.__getitem__)}:
-        # Bookmarks count as events too, so it takes the least of several.
-        if (woken := min(_events_of_join(cluster, name) for _ in range(3)) - 1) != predicted[name]:  # 1 is CoreDNS's.
+        if (woken := _events_of_join(cluster, name) - bystanders) != predicted[name]:
             raise InvalidRunError(f"a change of {name} woke {woken} real agents, not {predicted[name]}")
     return max(predicted.values())
 
 
 def _events_of_join(cluster: Cluster, name: str) -> int:
+    """Bookmarks count as events too, so it takes the least of three tries."""
     members = cluster.fleet.slices[name]
     newcomer = Endpoint("10.245.255.1", True, "newcomer", members[0].zone, "newcomer")
     counts = []
-    for listed in (members, [*members, newcomer]):
+    for listed in (members, [*members, newcomer]) * 2:
         cluster.box.apply(objects.agent_slice(name, listed))
         time.sleep(0.5)
         counts.append(cluster.api_metric("apiserver_watch_events_total", resource="endpointslices"))
-    return round(counts[1] - counts[0])
+    cluster.box.apply(objects.agent_slice(name, members))
+    return round(min(after - before for before, after in pairwise(counts)))
 
 
 def _open_watches(cluster: Cluster) -> int:
