@@ -32,10 +32,10 @@ async def udp_server(script, port=0):
 def free_port():
     """For TCP and for UDP."""
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
-            with contextlib.suppress(OSError):
-                udp.bind(tcp.getsockname())
-                return tcp.getsockname()[1]
+        tcp = socket.create_server(("127.0.0.1", 0))
+        with tcp, socket.socket(type=socket.SOCK_DGRAM) as udp, contextlib.suppress(OSError):
+            udp.bind(tcp.getsockname())
+            return tcp.getsockname()[1]
 
 
 class DnsServer(contextlib.AsyncExitStack):

@@ -44,9 +44,11 @@ async def lossy_relay(port, passes):
             sock.send(data)
             send(await sockets.receive(sock, soon()))
 
-    async with asyncio.TaskGroup() as tasks:
-        async with udp_server(lambda data, _, send: passes(data) and tasks.create_task(forward(data, send))) as own:
-            yield own
+    async with (
+        asyncio.TaskGroup() as tasks,
+        udp_server(lambda data, _, send: passes(data) and tasks.create_task(forward(data, send))) as own,
+    ):
+        yield own
 
 
 @pytest.mark.parametrize("protocol", ["udp", "tcp"])

@@ -239,8 +239,10 @@ class Sandbox:
         )
         return Dns(service, domain, own, pods, port, [self.daemons.log(name) for name in names])
 
-    def start_agents(self, count, settings=None, *, dns=None, namespace="nodesonde", families=(4,), **options):
-        """Agents on the new nodes NAMESPACE-0 and on, with the installation and their slices. Waits for them."""
+    def start_agents(
+        self, count, settings=None, *, dns=None, namespace="nodesonde", families=(4,), wait=True, **options
+    ):
+        """Agents on the new nodes NAMESPACE-0 and on, with the installation and their slices."""
         self.install(namespace)
         nodes = {f"{namespace}-{number}": self.addresses("pod", families) for number in range(count)}
         for node in nodes:
@@ -248,7 +250,7 @@ class Sandbox:
         self.list_agents([endpoint(addresses, node) for node, addresses in nodes.items()], namespace)
         options = {"resolv_conf": dns.resolv_conf(namespace) if dns else "", **options}
         agents = [self.start("agent", *one, settings, namespace=namespace, **options) for one in nodes.items()]
-        for agent in agents:
+        for agent in agents if wait else ():
             agent.wait_until_ready()
         return agents
 

@@ -78,6 +78,7 @@ class Agent:
         self._pair_checks = PairChecks(client, settings.mesh, identity, self._neighbourhood)
         self._api = api.ApiProbes(settings, identity, client, scheduler, registry) if network is Path.POD else None
         resolv = _read_resolv_conf(identity.resolv_conf)
+        self._summary = serving.shared(self._encode_summary)
         self._discovery = DnsDiscovery(client, settings.dns, identity, resolv, self._retarget_soon)
         self._dns: dns.DnsProbes | None = None
         if network is Path.POD and settings.dns.enabled:
@@ -201,8 +202,11 @@ class Agent:
         )
 
     async def _serve_summary(self, _: web.Request) -> web.Response:
+        return web.Response(body=await self._summary(), content_type="application/json")
+
+    async def _encode_summary(self) -> bytes:
         async with self._scheduler.turn:
-            return web.Response(text=summary_format.encode(self._summarise()), content_type="application/json")
+            return summary_format.encode(self._summarise()).encode()
 
     async def _render(self) -> bytes:
         # Rendering blocks the loop for milliseconds, which must not be counted in a probe's time.
