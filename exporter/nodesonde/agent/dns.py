@@ -1,5 +1,6 @@
 """Makes the DNS checks, and judges and records their answers."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 
@@ -26,6 +27,7 @@ _QUERIES = 39
 _BURST = 60
 _PATIENCE = 7.0
 _STALE_SOCKET_KEPT = 90.0
+_CATCHING_UP = 0.5
 
 
 class DnsProbes:
@@ -152,9 +154,17 @@ class DnsProbes:
             exists = answer.reason is Reason.NO_DATA and check.kind is NameKind.EXTERNAL
             return Observation(answer.seconds, None if exists else answer.reason, answer.detail)
         lag = self._beacon_lag(check, answer, now)
-        if key in self._uncertain:
-            truth.doubt(now)
-        return truth.judge(answer, now, whole=check.style is Style.TRUNCATED)._replace(value=lag)
+        seen = self._judge(check, truth, answer)
+        if seen.reason in (Reason.WRONG_ANSWER, *NEGATIVE) and not failing:
+            # The server may have heard of a change a moment before the agent does.
+            await asyncio.sleep(_CATCHING_UP)
+            seen = self._judge(check, truth, answer)
+        return seen._replace(value=lag)
+
+    def _judge(self, check: DnsCheck, truth: Truth, answer: Answer) -> Observation:
+        if (check.name, check.qtype) in self._uncertain:
+            truth.doubt(self._now())
+        return truth.judge(answer, self._now(), whole=check.style is Style.TRUNCATED)
 
     def _beacon_lag(self, check: DnsCheck, answer: Answer, now: float) -> float:
         if answer.reason or not _is_beacon(check.service) or all(s.label != check.server for s in self._wires):
