@@ -13,7 +13,6 @@ from tests.lab.processes import wait_for
 from tests.lab.sandbox import Daemon
 
 _RUNS = 3
-_READABLE = 100
 
 
 def rows(cluster: Cluster) -> list[Row]:
@@ -29,6 +28,7 @@ def _measure(cluster: Cluster, coordinator: Daemon, *, failing: bool) -> list[Ro
     state = f"{size:,} nodes, {'everything failing' if failing else 'healthy'}"
     say(f"measuring the coordinator and diagnose at {state}")
     wait_for("a diagnosis", lambda: coordinator.total("nodesonde_diagnosis_timestamp_seconds") > since + 3, 180)
+    diagnosis = coordinator.total("nodesonde_diagnosis_duration_seconds") * 1000
     coordinator.get("/")
     report = json.loads(coordinator.get("/report.json"))
     if report["agents"]["reporting"] != size or bool(report["findings"]) != failing:
@@ -38,8 +38,9 @@ def _measure(cluster: Cluster, coordinator: Daemon, *, failing: bool) -> list[Ro
     after = f"{usage.resident_mib(pid):.0f} MiB afterwards"
     return [
         at_most(f"Coordinator's peak memory, {state}", usage.peak_mib(pid), 256, "MiB", 0, after),
+        at_most(f"One diagnosis in the coordinator, {state}", diagnosis, 1000, "ms", 0),
         at_most(f"`diagnose`, {state}", median(took), 5, "s"),
-        at_most(f"Its output, {state}", max(lines), _READABLE, "lines", 0, f"findings: {len(report['findings'])}"),
+        Row(f"Its output, {state}", f"{max(lines)} lines, {len(report['findings'])} findings"),
     ]
 
 

@@ -1,5 +1,6 @@
 """How long the rules take over every node's summary, and how that grows."""
 
+import gc
 import time
 from statistics import median
 
@@ -20,11 +21,9 @@ def rows(large: Fleet) -> list[Row]:
     small, found = Fleet(large.size // 10, len(large.replicas)), []
     for state, failing in (("healthy", False), ("everything failing", True)):
         few, many = _seconds(small, failing=failing), _seconds(large, failing=failing)
-        note = f"{few * 1000:.1f} ms at {small.size:,}"
-        found += [
-            at_most(f"One diagnosis, {large.size:,} nodes, {state}", many * 1000, 1000, "ms", 0),
-            at_most(f"Its growth for ten times the nodes, {state}", many / few, 10, "times", note=note),
-        ]
+        note = f"{few * 1000:,.1f} ms to {many * 1000:,.1f} ms"
+        what = f"Growth of one diagnosis from {small.size:,} to {large.size:,} nodes, {state}"
+        found.append(at_most(what, many / few, 10, "times", note=note))
     return found
 
 
@@ -34,9 +33,11 @@ def _seconds(fleet: Fleet, *, failing: bool) -> float:
     summaries = [summary_format.decode(text) for text in encoded]
     facts = Facts(now, {name: read_node(objects.node(agent)) for name, agent in fleet.agents.items()}, "nodesonde")
     for _ in range(_RUNS):
+        gc.disable()  # A collection would walk this process's objects, which are not the coordinator's.
         began = time.process_time()
         findings = diagnose(summaries, facts).findings
         took.append(time.process_time() - began)
+        gc.enable()
         if bool(findings) != failing:
             raise InvalidRunError(f"{len(findings)} findings at {fleet.size} nodes, with failing={failing}")
     return median(took)

@@ -32,6 +32,7 @@ class Fleet:
         self.replicas = [f"kube-dns-{number}" for number in range(replicas)]
         everyone = [_agent(number) for number in range(size)]
         self.agents = {agent.node: agent for agent in everyone}
+        self._hosts = dict(zip(self.replicas, self.agents, strict=False))
         self.slices = {
             f"nodesonde-agent-ipv4-{start // _PER_SLICE}": everyone[start : start + _PER_SLICE]
             for start in range(0, size, _PER_SLICE)
@@ -84,7 +85,7 @@ class Fleet:
             heartbeat=3600,
             version=__version__,
             dns_service="kube-system/kube-dns",
-            servers=dict.fromkeys(servers, ""),
+            servers={server: self._hosts.get(server, "") for server in servers},
             peers={Family.IPV4: tuple(self.peers[node])},
             peer_port=PEER_PORT,
             ports=(f"{LISTED_PORT}/tcp",),
