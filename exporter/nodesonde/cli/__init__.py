@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ _EXIT_CODES = "exit codes: 0 nothing above info, 1 findings, 2 it could not tell
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     module, function = arguments.handler.split(".")
     try:
         code: int = getattr(importlib.import_module(f"nodesonde.cli.{module}"), function)(arguments)

@@ -1,6 +1,7 @@
 """`nodesonde check`: leaves a request in one agent's Lease, and waits for the answer there."""
 
 import asyncio
+import json
 import uuid
 from argparse import Namespace
 from contextlib import suppress
@@ -21,9 +22,11 @@ _PATIENCE = 40.0
 def run(arguments: Namespace) -> int:
     answer = asyncio.run(_check(arguments))
     if answer.error:
-        raise CannotTellError(answer.error)
+        raise CannotTellError(" ".join(answer.error.split()))
+    if not answer.rows:
+        raise CannotTellError("the two nodes share no address family, so nothing was probed")
     if arguments.output == "json":
-        print(answer.model_dump_json(include={"rows"}))
+        print(json.dumps({"schema": 1, "rows": [row.model_dump() for row in answer.rows]}, indent=2))
     else:
         print(f"From {arguments.source} to {arguments.target}:")
         width = max((len(row.address) for row in answer.rows), default=0)
@@ -37,8 +40,10 @@ async def _check(arguments: Namespace) -> PairAnswer:
     for name in (source, target):
         if not NODE_NAME.fullmatch(name):
             raise CannotTellError(f"{name!r} is not the name of a node")
+    if source == target:
+        raise CannotTellError("FROM and TO must be two different nodes")
     try:
-        port, protocol = listed_port(arguments.port) if arguments.port else (None, "tcp")
+        port, protocol = (None, "tcp") if arguments.port is None else listed_port(arguments.port)
     except ValueError as error:
         raise CannotTellError(f"--port: {error}") from error
     async with connected(arguments) as (client, namespace):
@@ -60,6 +65,10 @@ async def _ask(client: Client, namespace: str, source: str, request: PairRequest
         await asyncio.sleep(0.4)
         content = leases.annotations(await client.get(path))
         with suppress(ValidationError):
-            if (answer := PairAnswer.model_validate_json(content.get(leases.ANSWER, ""))).id == request.id:
+            answer = PairAnswer.model_validate_json(content.get(leases.ANSWER, ""))
+            if answer.id == request.id:
                 return answer
+            # A Lease holds one request. Somebody else's replaced ours, and has had its answer.
+            if answer.id == PairRequest.model_validate_json(content.get(leases.REQUEST, "")).id:
+                await leases.annotate(client, namespace, name, leases.REQUEST, request.model_dump_json())
     raise CannotTellError(f"the agent on {source} did not answer in {_PATIENCE:.0f} s; it may not reach the API server")

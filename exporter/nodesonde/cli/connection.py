@@ -1,5 +1,6 @@
 """What the commands that talk to a cluster share."""
 
+import os
 import re
 import sys
 from argparse import Namespace
@@ -11,7 +12,7 @@ import structlog
 from nodesonde.cli.failure import CannotTellError, printable
 from nodesonde.cluster import credentials
 from nodesonde.cluster.client import Client
-from nodesonde.cluster.errors import ApiError
+from nodesonde.cluster.errors import ApiError, CredentialsError
 from nodesonde.model.observations import Reason
 
 _NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
@@ -27,24 +28,26 @@ async def connected(arguments: Namespace) -> AsyncIterator[tuple[Client, str]]:
         if not _NAMESPACE.fullmatch(namespace):
             raise CannotTellError(f"{namespace!r} is not the name of a namespace")
         async with Client(found) as client:
-            yield client, namespace
-    except credentials.CredentialsError as error:
+            try:
+                yield client, namespace
+            except ApiError as error:
+                raise CannotTellError(_sentence(error, found.server)) from error
+    except CredentialsError as error:
         raise CannotTellError(" ".join(str(error).split())) from error
-    except ApiError as error:
-        raise CannotTellError(_sentence(error)) from error
 
 
 class Progress:
     """One line that overwrites itself on a terminal. Elsewhere, only what is worth waiting for, once."""
 
     def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
+        self._terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._said: set[str] = set()
 
     def __call__(self, text: str) -> None:
         if self._terminal:
-            print(f"\r\x1b[K{printable(text)[:78]}", end="", file=sys.stderr, flush=True)
-        elif text not in self._said and not text.startswith(("Looking", "Reading")):
+            room = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1  # A wrapped line cannot be erased.
+            print(f"\r\x1b[K{printable(text)[:room]}", end="", file=sys.stderr, flush=True)
+        elif text not in self._said and "Waiting" in text:
             self._said.add(text)
             print(printable(text), file=sys.stderr, flush=True)
 
@@ -56,8 +59,11 @@ class Progress:
             self("")
 
 
-def _sentence(error: ApiError) -> str:
+def _sentence(error: ApiError, server: str) -> str:
     message = " ".join(error.message.split())[:400]
+    if error.foreign and error.status not in (401, 429):
+        said = "" if "<" in message else f": {message[:150]}"
+        return f"{server} does not answer like a Kubernetes API server (HTTP {error.status}{said})"
     if error.reason is Reason.UNAUTHORIZED:
         return f"the API server does not accept your credentials ({message})"
     if error.reason is Reason.FORBIDDEN:

@@ -9,7 +9,7 @@ from typing import Any
 
 from nodesonde import serving
 from nodesonde.cli.failure import CannotTellError
-from nodesonde.cluster.credentials import CredentialsError
+from nodesonde.cluster.errors import CredentialsError
 from nodesonde.cluster.identity import Identity, IdentityError
 from nodesonde.model import checks
 from nodesonde.settings import Settings, SettingsError, load

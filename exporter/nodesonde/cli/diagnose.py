@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> int:
     if arguments.output == "html":
         from nodesonde.report import html
 
-        sys.stdout.write(html.render(report))
+        sys.stdout.buffer.write(html.render(report).encode())  # The page says that it is UTF-8, whatever the locale.
     elif arguments.output == "json":
         sys.stdout.write(json.render(report))
     else:
@@ -43,6 +43,8 @@ async def _diagnose(arguments: Namespace) -> Report:
         wait = duration(arguments.wait)
     except ValueError as error:
         raise CannotTellError(f"--wait: {error}") from error
+    if wait < 0:
+        raise CannotTellError("--wait: it cannot be negative")
     async with connected(arguments) as (client, namespace):
         with Progress() as progress:
             return await survey(client, settings, namespace, wait, progress)

@@ -11,8 +11,8 @@ from typing import Any, Self
 import aiohttp
 
 from nodesonde import __version__
-from nodesonde.cluster.credentials import Credentials, CredentialsError
-from nodesonde.cluster.errors import ApiError
+from nodesonde.cluster.credentials import Credentials
+from nodesonde.cluster.errors import ApiError, CredentialsError
 from nodesonde.model.observations import Reason
 
 Json = dict[str, Any]
@@ -70,6 +70,8 @@ class Client:
         query = {**(params or {}), "limit": str(size)}
         while True:
             page = await self.get(path, query, **options)
+            if not isinstance(page.get("metadata"), dict) or "items" not in page:
+                raise self._stranger()
             page["items"] = page.get("items") or []
             yield page
             if not page["metadata"].get("continue"):
@@ -92,8 +94,11 @@ class Client:
         except ValueError:
             answer = None
         if not isinstance(answer, dict):
-            raise ApiError(Reason.MALFORMED, f"{self.credentials.server} does not answer like an API server")
+            raise self._stranger()
         return answer
+
+    def _stranger(self) -> ApiError:
+        return ApiError(Reason.MALFORMED, f"{self.credentials.server} does not answer like a Kubernetes API server")
 
     @asynccontextmanager
     async def open(
@@ -119,10 +124,11 @@ class Client:
         instance = self.detour if instance is None else instance
         server = f"https://{instance}" if instance else credentials.server
         try:
-            for rejected in (False, True):
-                headers = {"Accept": accept, "Content-Type": content_type}
-                if authorization := await credentials.authorization(rejected=rejected):
-                    headers["Authorization"] = authorization
+            authorization = ""
+            for last in (False, True):
+                headers = [("Accept", accept), ("Content-Type", content_type), *credentials.impersonation]
+                if authorization := await credentials.authorization(rejected=authorization):
+                    headers.append(("Authorization", authorization))
                 self._on_request()
                 async with (self._fresh if fresh else self._kept).request(
                     method,
@@ -139,8 +145,8 @@ class Client:
                     if response.status < 300:
                         yield response
                         return
-                    if response.status != 401 or rejected or not authorization:
-                        content = await _beginning(response)
+                    if response.status != 401 or last or not authorization:
+                        content = await beginning(response)
                         raise ApiError.from_answer(response.status, content, response.headers.get("Retry-After", ""))
         except CredentialsError as error:
             raise ApiError(Reason.UNAUTHORIZED, str(error)) from error
@@ -159,7 +165,6 @@ class Client:
         )
         return aiohttp.ClientSession(
             connector=connector,
-            trust_env=self.credentials.use_proxy_variables,
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": f"nodesonde/{__version__}"},
         )
@@ -167,14 +172,15 @@ class Client:
     def _set_clock(self, date: str) -> None:
         try:
             server_time = parsedate_to_datetime(date).timestamp() + 0.5
-        except ValueError:
+        except (ValueError, OverflowError):
             return
         # The header has whole seconds, so smaller differences are noise.
         if abs(server_time - self.now()) > 1.5:
             self._offset = server_time - time.monotonic()
 
 
-async def _beginning(response: aiohttp.ClientResponse) -> bytes:
+async def beginning(response: aiohttp.ClientResponse) -> bytes:
+    """About the first 64 KiB of a body that may be endless."""
     content = b""
     while len(content) < _LONGEST_ERROR and (more := await response.content.readany()):
         content += more
@@ -196,6 +202,14 @@ def _unanswered(server: str, error: Exception) -> ApiError:
         return ApiError(Reason.UNREACHABLE, f"cannot connect to {server}: no answer in {_CONNECT_TIMEOUT:g} s")
     if isinstance(error, TimeoutError):
         return ApiError(Reason.TIMEOUT, f"{server} did not answer in time")
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+        return ApiError(Reason.ERROR, f"the certificate of {server} is not trusted: {why}")
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return ApiError(Reason.UNREACHABLE, f"cannot connect to {server}: the proxy at {error.host} is unreachable")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        # Its own text has the proxy's URL, with any password in it.
+        return ApiError(Reason.UNREACHABLE, f"cannot connect to {server}: the proxy answers with {error.status}")
     if isinstance(error, aiohttp.ClientSSLError):
         return ApiError(Reason.ERROR, f"TLS with {server} failed: {error.os_error}")
     if isinstance(error, aiohttp.ClientConnectorError):

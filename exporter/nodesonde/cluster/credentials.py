@@ -1,27 +1,24 @@
 """Where the API server is and how to prove who we are: from the pod's account, or from a kubeconfig."""
 
 import asyncio
+import binascii
 import logging
 import os
 import ssl
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import quote
 
-import yaml
-
-from nodesonde.cluster import library
+from nodesonde.cluster import credential_plugin, kubeconfig, library
+from nodesonde.cluster.errors import CredentialsError
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_PLUGIN_TIMEOUT = 120  # A credential plugin may wait for a login in a browser.
 _REREAD_AFTER = 60
-
-
-class CredentialsError(Exception):
-    """Its text is one sentence for the user."""
 
 
 @dataclass(slots=True)
@@ -33,29 +30,45 @@ class Credentials:
     header: str = ""
     server_name: str | None = None
     proxy: str | None = None
-    use_proxy_variables: bool = False
     namespace: str = "default"
     reread: bool = False
-    _read_at: float = 0
+    """The token is in a file, which its owner replaces before it expires."""
+    impersonation: tuple[tuple[str, str], ...] = ()
+    _read_at: float = field(default_factory=time.monotonic)
+    _renewing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def authorization(self, *, rejected: bool = False) -> str:
-        if rejected or (self.reread and time.monotonic() - self._read_at > _REREAD_AFTER):
-            self.header, self._read_at = await self.renew(), time.monotonic()
-        return self.header
+    async def authorization(self, *, rejected: str = "") -> str:
+        """`rejected` is a header that the API server refused. Many requests refused together cause one login."""
+        async with self._renewing:
+            if rejected and rejected == self.header:
+                self.header, self._read_at = await self.renew(), time.monotonic()
+            elif self.reread and time.monotonic() - self._read_at > _REREAD_AFTER:
+                self._read_at = time.monotonic()
+                with suppress(CredentialsError):  # The token that we have may well be good still.
+                    self.header = await self.renew()
+            return self.header
 
 
-async def find(kubeconfig: str | None = None, context: str | None = None) -> Credentials:
+async def find(file: str | None = None, context: str | None = None) -> Credentials:
     """As kubectl does: the flag, KUBECONFIG, ~/.kube/config, and last the pod's own account."""
-    if kubeconfig:
-        return await _from_kubeconfig([kubeconfig], context)
+    if file:
+        return await _from_kubeconfig([file], context)
     paths = [path for path in os.environ.get("KUBECONFIG", "").split(os.pathsep) if path]
-    default = Path.home() / ".kube" / "config"
+    default = _default_file()
     if not paths and not context and not os.access(default, os.R_OK) and "KUBERNETES_SERVICE_HOST" in os.environ:
         return _in_cluster()
-    return await _from_kubeconfig(paths or [str(default)], context)
+    return await _from_kubeconfig(paths or [default], context)
+
+
+def _default_file() -> str:
+    try:
+        return str(Path.home() / ".kube" / "config")
+    except RuntimeError:  # A container's user may have neither HOME nor an entry in /etc/passwd.
+        return "/.kube/config"
 
 
 def _in_cluster() -> Credentials:
+    """It takes no proxy from the environment: one injected into every pod would be probed in the API server's place."""
     loader = library.load("config.incluster_config")
 
     def read() -> Any:
@@ -76,60 +89,66 @@ def _in_cluster() -> Credentials:
 
 
 async def _from_kubeconfig(paths: list[str], context: str | None) -> Credentials:
-    where = os.pathsep.join(paths)
     module = library.load("config.kube_config")
     logging.getLogger(module.__name__).disabled = True  # It logs what it then raises.
 
-    async def read() -> tuple[Any, Any]:
+    async def read() -> tuple[kubeconfig.Context, Any]:
         found = SimpleNamespace(api_key={})
         try:
-            loader = _loader(module, paths, context)
-            async with asyncio.timeout(_PLUGIN_TIMEOUT):
-                await loader.load_and_set(found)
+            chosen = kubeconfig.choose(paths, context)
+            await module.KubeConfigLoader(await _only(chosen), "it").load_and_set(found)
             found.tls = _tls(found)
+            found.header = found.api_key.get("BearerToken", "").strip()
+            found.proxy = kubeconfig.proxy_for(chosen.cluster)
+            if not found.header.isprintable():
+                raise ValueError("the token has a line break or another control character in it")
         except CredentialsError:
             raise
         except Exception as error:  # The library lets through whatever a wrongly shaped file causes.
             problem = " ".join(str(error).split()) or type(error).__name__
-            raise CredentialsError(f"cannot use the kubeconfig {where}: {problem}") from error
-        if not hasattr(found, "host"):
-            raise CredentialsError(f"the kubeconfig {where} gives no server for this context")
-        return loader, found
+            if isinstance(error, ssl.SSLError | binascii.Error):
+                problem = f"a certificate or key in it cannot be read ({problem})"
+            raise CredentialsError(f"cannot use the kubeconfig {os.pathsep.join(paths)}: {problem}") from error
+        return chosen, found
 
     async def renew() -> str:
-        return str((await read())[1].api_key.get("BearerToken", "")).strip()
+        return str((await read())[1].header)
 
-    loader, found = await read()
+    chosen, found = await read()
     return Credentials(
-        server=found.host.rstrip("/") if "://" in found.host else f"https://{found.host}",
+        server=chosen.cluster["server"],
         tls=found.tls,
         renew=renew,
-        header=found.api_key.get("BearerToken", "").strip(),
-        server_name=getattr(found, "tls_server_name", None),
-        proxy=getattr(found, "proxy", None),
-        use_proxy_variables=True,
-        namespace=loader.current_context["context"].get("namespace") or "default",
+        header=found.header,
+        server_name=chosen.cluster.get("tls-server-name"),
+        proxy=found.proxy,
+        namespace=chosen.namespace,
+        reread="tokenFile" in chosen.user,
+        impersonation=_impersonation(chosen.user),
     )
 
 
-def _loader(module: Any, paths: list[str], context: str | None) -> Any:
-    files = {path: Path(path).expanduser() for path in paths}
-    if not any(file.exists() for file in files.values()):
-        raise CredentialsError(f"there is no kubeconfig at {' or '.join(paths)}; give one with --kubeconfig")
-    contents = {path: yaml.safe_load(file.read_bytes()) for path, file in files.items() if file.exists()}
-    for path, content in contents.items():
-        if content is not None and not isinstance(content, dict):
-            raise CredentialsError(f"{path} is not a kubeconfig")
-    contents = {path: content for path, content in contents.items() if content}
-    # kubectl takes the first file's current context, and the library would take the last one's.
-    context = context or next((c["current-context"] for c in contents.values() if c.get("current-context")), None)
-    if not context:
-        raise CredentialsError(f"the kubeconfig {os.pathsep.join(paths)} has no current context; give --context")
-    known = [entry["name"] for content in contents.values() for entry in content.get("contexts") or ()]
-    if context not in known:
-        raise CredentialsError(f"the kubeconfig has no context {context!r}; it has {', '.join(known) or 'none'}")
-    merged = module.KubeConfigMerger(os.pathsep.join(contents)).config
-    return module.KubeConfigLoader(merged, active_context=context, config_base_path=None)
+async def _only(context: kubeconfig.Context) -> kubeconfig.Entry:
+    """A kubeconfig of this one context, with its plugin already run."""
+    user = dict(context.user)
+    plugin = user.pop("exec", None)
+    if "tokenFile" in user:
+        user.pop("token", None)
+    if plugin and not user.keys() & {"token", "tokenFile"}:
+        user |= await credential_plugin.run(plugin, context.cluster)
+    return {
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": context.cluster}],
+        "users": [{"name": "it", "user": user}],
+    }
+
+
+def _impersonation(user: kubeconfig.Entry) -> tuple[tuple[str, str], ...]:
+    headers = [(f"Impersonate-{name}", user[key]) for key, name in (("as", "User"), ("as-uid", "Uid")) if key in user]
+    headers += [("Impersonate-Group", group) for group in user.get("as-groups", ())]
+    for key, values in user.get("as-user-extra", {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    return tuple((name, str(value)) for name, value in headers)
 
 
 def _tls(found: Any) -> ssl.SSLContext:

@@ -5,16 +5,22 @@ import random
 import time
 from contextlib import suppress
 
+import structlog
+
 from nodesonde.cluster import leases
 from nodesonde.cluster.client import Client, Json
 from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.objects import timestamp
+
+log = structlog.get_logger()
 
 
 class Election:
     def __init__(
         self, client: Client, namespace: str, name: str, me: str, owner: Json | None, term: float = 15
     ) -> None:
+        self.error: ApiError | None = None
+        """Why the last round failed."""
         self._client = client
         self._path = leases.leases_path(namespace)
         self._name = name
@@ -23,6 +29,7 @@ class Election:
         self._term = term
         self._leading_until = 0.0
         self._seen = "", 0.0
+        self._holder = ""
         self._reluctant = False
         self._stepping_down = False
 
@@ -33,14 +40,20 @@ class Election:
 
     def prefer_another(self, prefer: bool) -> None:
         """For a candidate on a broken node. It steps down once, and leads again only if nobody else does."""
-        self._stepping_down |= prefer and not self._reluctant
+        self._stepping_down = prefer and (self._stepping_down or not self._reluctant)
         self._reluctant = prefer
 
     async def run(self) -> None:
         try:
             while True:
-                with suppress(ApiError):
+                try:
                     await self._campaign()
+                    self.error = None
+                except ApiError as error:
+                    lost_race = error.status == 409
+                    if not lost_race and not self.error:
+                        log.warning("cannot take part in the election", detail=error.message)
+                    self.error = None if lost_race else error
                 await asyncio.sleep(self._term / 5 * random.uniform(0.8, 1))
         finally:
             if self.leading:
@@ -50,17 +63,20 @@ class Election:
     async def _campaign(self) -> None:
         began = time.monotonic()
         lease = await self._read()
-        holder = lease["spec"].get("holderIdentity", "") if lease else ""
+        # Whoever held a Lease that was deleted goes on leading for a while.
+        holder = self._holder = lease["spec"].get("holderIdentity", "") if lease else self._holder
         version = lease["metadata"]["resourceVersion"] if lease else "none"
         if version != self._seen[0]:
-            self._seen = version, began
-        stepping_down, self._stepping_down = self._stepping_down, False
+            # Not `began`: the holder may have renewed while the read was on its way.
+            self._seen = version, time.monotonic()
+        waited = time.monotonic() - self._seen[1] if not holder else began - self._seen[1]
         if holder == self._me:
-            await self._write(lease, "" if stepping_down else self._me)
-        elif began - self._seen[1] >= (self._term if holder else 0) + (self._term * 2 / 3 if self._reluctant else 0):
+            await self._write(lease, "" if self._stepping_down else self._me)
+        elif waited >= (self._term if holder else 0) + (self._term * 2 / 3 if self._reluctant else 0):
             await self._write(lease, self._me)
         else:
             self._leading_until = 0
+        self._stepping_down = False
 
     async def _read(self) -> Json | None:
         return await self._client.find(f"{self._path}/{self._name}", timeout=self._term / 4)
@@ -85,5 +101,6 @@ class Election:
         }
         method, path = ("PUT", f"{self._path}/{self._name}") if lease else ("POST", self._path)
         await self._client.request(method, path, body={"metadata": metadata, "spec": spec}, timeout=self._term / 2)
+        self._holder = holder
         if holder:
             self._leading_until = began + self._term * 0.9

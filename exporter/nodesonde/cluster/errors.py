@@ -1,4 +1,4 @@
-"""A request that did not succeed."""
+"""A request that did not succeed, or could not be made."""
 
 import json
 import re
@@ -6,6 +6,10 @@ import re
 from nodesonde.model.observations import Reason
 
 _RBAC = re.compile(r'cannot (\w+) (?:resource|path) "([^"]+)"')
+
+
+class CredentialsError(Exception):
+    """Its text is one sentence for the user."""
 
 
 class ApiError(Exception):
@@ -16,20 +20,25 @@ class ApiError(Exception):
         self.status = status
         """0 if no answer came."""
         self.retry_after = retry_after
+        self.foreign = False
+        """The answer was no Status object, so it came from a proxy or from something else."""
 
     @classmethod
     def from_answer(cls, status: int, body: bytes, retry_after: str = "") -> "ApiError":
         try:
-            message = str(json.loads(body)["message"])
+            answer = json.loads(body)
+            message, foreign = str(answer["message"]), answer.get("kind") != "Status"
         except (ValueError, LookupError, TypeError):
-            message = body.decode(errors="replace").strip() or f"HTTP {status}"
+            message, foreign = body.decode(errors="replace").strip() or f"HTTP {status}", True
         if status == 403 and _RBAC.search(message):
             reason = Reason.FORBIDDEN
         elif status >= 500:
             reason = Reason.SERVER_ERROR
         else:
             reason = {401: Reason.UNAUTHORIZED, 429: Reason.THROTTLED}.get(status, Reason.ERROR)
-        return cls(reason, message[:2000], status, min(int(retry_after), 300) if retry_after.isdecimal() else 0)
+        error = cls(reason, message[:2000], status, min(int(retry_after), 300) if retry_after.isdecimal() else 0)
+        error.foreign = foreign
+        return error
 
     @property
     def missing_right(self) -> str:

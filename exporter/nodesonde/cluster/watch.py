@@ -56,7 +56,7 @@ class Watch(Generic[T]):
 
     @property
     def live(self) -> bool:
-        return self.loaded.is_set() and self.error is None
+        return self.loaded.is_set() and self.error is None and bool(self._version)
 
     async def load(self) -> None:
         """Lists once. Raises ApiError."""
@@ -77,7 +77,7 @@ class Watch(Generic[T]):
     async def run(self) -> None:
         pause = 0.5
         while True:
-            began, at_least = time.monotonic(), 0.0
+            began, at_least, resumed = time.monotonic(), 0.0, bool(self._version)
             try:
                 if not self._version:
                     await self.load()
@@ -90,6 +90,9 @@ class Watch(Generic[T]):
                 # A version from before a restore of etcd is "too large" for ever.
                 if error.status == 410 or "Too large resource version" in error.message:
                     self._version = ""
+                    self._on_change()
+                    # The API server is back, so the pauses that its absence earned are void.
+                    pause = 0.25 if resumed else pause
                 else:
                     self._set_error(error)
             finally:

@@ -1,32 +1,12 @@
-"""Changes the beacon record at a slow, fixed rate."""
-
-import asyncio
-
-import structlog
+"""Changes the beacon record, whose age in a replica's answer shows whether the replica still follows the API server."""
 
 from nodesonde.cluster import leases
 from nodesonde.cluster.client import APPLY_PATCH, Client
-from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.services import SERVICE_LABEL, services_path, slices_path
 from nodesonde.model import beacon
 from nodesonde.model.checks import BEACON
 
 SLICE = f"{BEACON}-clock"
-
-log = structlog.get_logger()
-
-
-async def keep_changing(client: Client, namespace: str, interval: float) -> None:
-    failing = False
-    while True:
-        try:
-            await change(client, namespace)
-            failing = False
-        except ApiError as error:
-            if not failing:
-                log.warning("cannot change the beacon, so stale replicas may go unseen", detail=error.message)
-            failing = True
-        await asyncio.sleep(interval)
 
 
 async def change(client: Client, namespace: str) -> None:

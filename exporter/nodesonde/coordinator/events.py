@@ -1,12 +1,10 @@
 """Records a Kubernetes Event, and a log line, when a finding starts and when it ends."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
 import structlog
 
 from nodesonde.cluster.client import Client
-from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.identity import Identity
 from nodesonde.cluster.objects import timestamp
 from nodesonde.model.findings import Finding, Severity
@@ -22,22 +20,21 @@ class Events:
         """`announced` are the findings whose start an earlier leader has recorded."""
         self._client = client
         self._identity = identity
-        self._announced = set(announced)
+        self.announced = set(announced)
 
     async def announce(self, findings: Iterable[Finding]) -> None:
-        """What does not get through is tried again at the next call."""
+        """Raises ApiError. What does not get through is tried again at the next call."""
         lasting = {name_of(finding): finding for finding in findings}
-        with suppress(ApiError):
-            for name in sorted(lasting.keys() - self._announced)[:_AT_ONCE]:
-                finding = lasting[name]
-                kind = "Normal" if finding.severity is Severity.INFO else "Warning"
-                await self._record("FindingStarted", kind, f"{name}: {finding.summary}")
-                self._announced.add(name)
-                log.warning("finding started", cause=finding.cause, subject=finding.subject, summary=finding.summary)
-            for name in sorted(self._announced - lasting.keys())[:_AT_ONCE]:
-                await self._record("FindingEnded", "Normal", f"{name}: ended.")
-                self._announced.remove(name)
-                log.info("finding ended", cause=name.partition(" ")[0], subject=name.partition(" ")[2])
+        for name in [name for name in lasting if name not in self.announced][:_AT_ONCE]:
+            finding = lasting[name]
+            kind = "Normal" if finding.severity is Severity.INFO else "Warning"
+            await self._record("FindingStarted", kind, f"{name}: {finding.summary}")
+            self.announced.add(name)
+            log.warning("finding started", cause=finding.cause, subject=finding.subject, summary=finding.summary)
+        for name in sorted(self.announced - lasting.keys())[:_AT_ONCE]:
+            await self._record("FindingEnded", "Normal", f"{name}: ended.")
+            self.announced.remove(name)
+            log.info("finding ended", cause=name.partition(" ")[0], subject=name.partition(" ")[2])
 
     async def _record(self, reason: str, kind: str, note: str) -> None:
         namespace = self._identity.namespace

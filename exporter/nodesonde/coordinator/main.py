@@ -23,7 +23,7 @@ from nodesonde.diagnosis.overview import build_report
 from nodesonde.metrics import catalogue
 from nodesonde.metrics.registry import Registry
 from nodesonde.model import pace
-from nodesonde.model.facts import Facts
+from nodesonde.model.facts import Facts, Inspections
 from nodesonde.model.findings import Cause
 from nodesonde.model.report import Report
 from nodesonde.model.summary import Summary
@@ -33,6 +33,9 @@ from nodesonde.survey.silence import Silence
 
 ELECTION = "nodesonde-coordinator"
 _PAUSE = 2.0
+_TICK = 0.25
+_OUTAGE = 4.0
+"""A shorter gap in what the watches show is a reconnection."""
 _CUTS_OFF = (Cause.NODE_ISOLATED, Cause.OVERLAY_BROKEN, Cause.MTU_BLACK_HOLE)
 _LEADERS_GAUGES = (
     *(catalogue.FINDING, catalogue.DIAGNOSED, catalogue.DIAGNOSIS_DURATION),
@@ -58,14 +61,17 @@ class Coordinator:
         self._nodes = Watch(client, NODES, partial(read_node, selector=settings.node_selector))
         # Agents write at least this often, so this watch shows a dead connection first.
         self._leases = Watch(client, path, summaries.read_lease, summaries.OF_AGENTS, page_size=100, silence=45)
-        self._bulletin = Watch(client, path, bulletin.read_bulletin, named(bulletin.LEASE))
+        self._bulletin = Watch(client, path, bulletin.read_bulletin, named(bulletin.LEASE), self._remember)
+        self._last_told = bulletin.Bulletin()
+        self._seen_at: float | None = None
+        self._settled_at = 0.0
         self._election = Election(client, identity.namespace, ELECTION, identity.pod, identity.owner)
         self._silence = Silence(client, identity.namespace, client.now())
         self._docket = Docket()
         self._duties: Duties | None = None
         self._summaries: list[Summary] = []
         self._diagnosed: tuple[Diagnosis, Facts, float] | None = None
-        self._report: Report | None = None
+        self._report: tuple[object, asyncio.Task[Report]] | None = None
 
     async def run(self) -> None:
         settings = self._settings
@@ -75,75 +81,129 @@ class Coordinator:
             log.info("started", node=self._identity.node, version=__version__)
             for watch in (self._nodes, self._leases, self._bulletin):
                 tasks.create_task(watch.run())
+            tasks.create_task(self._notice_outages())
             tasks.create_task(self._keep_diagnosing())
             tasks.create_task(self._lead_when_elected())
             # One that cannot diagnose must not keep one that can from leading.
             await self._nodes.loaded.wait()
             await self._leases.loaded.wait()
+            await self._bulletin.loaded.wait()
             await self._election.run()
 
     async def _lead_when_elected(self) -> None:
         while True:
-            while not (self._election.leading and self._diagnosed):  # noqa: ASYNC110 - leadership ends by the clock
-                await asyncio.sleep(0.25)
+            while not (self._election.leading and self._diagnosed and self._sees()):  # noqa: ASYNC110 - by the clock
+                await asyncio.sleep(_TICK)
             log.info("leading")
             self._duties = Duties(
                 *(self._client, self._settings, self._identity, self._registry),
                 nodes=lambda: self._nodes.items,
                 summaries=lambda: self._summaries,
                 findings=lambda: self._docket.findings,
+                leading=lambda: self._election.leading,
                 inherited=self._told(),
             )
             async with asyncio.TaskGroup() as tasks:
                 term = tasks.create_task(self._duties.run())
                 while self._election.leading:  # noqa: ASYNC110
-                    await asyncio.sleep(0.25)
+                    await asyncio.sleep(_TICK)
                 term.cancel()
             self._duties = None
             log.info("no longer leading")
 
+    def _remember(self) -> None:
+        """The bulletin's Lease is deleted with the leader's pod, just when its successor needs it."""
+        self._last_told = next(iter(self._bulletin.items.values()), self._last_told)
+
     def _told(self) -> bulletin.Bulletin:
-        """What the leader has published. It is worth having for as long as a change of leader takes."""
-        told = next(iter(self._bulletin.items.values()), bulletin.Bulletin())
-        return told if self._client.now() - told.at < 90 else bulletin.Bulletin(since=told.since)
+        """What the leader has published. Its inspections are worth having for as long as a change of leader takes."""
+        told = self._last_told
+        return told if self._client.now() - told.at < 90 else replace(told, inspections=Inspections(), left_out=())
+
+    def _sees(self) -> bool:
+        now = time.monotonic()
+        awake = self._seen_at is not None and now - self._seen_at < _OUTAGE
+        return awake and self._nodes.live and self._leases.live and now >= self._settled_at
+
+    async def _notice_outages(self) -> None:
+        """Of the API server, or of this process. Afterwards every summary is old, and no agent is to blame."""
+        lost = False
+        while True:
+            now = time.monotonic()
+            if self._leases.error and not lost:
+                # Their connections went the same way, and they are too quiet to notice soon.
+                self._nodes.reconnect()
+                self._bulletin.reconnect()
+            lost = self._leases.error is not None
+            if self._nodes.live and self._leases.live:
+                if self._seen_at is not None and now - self._seen_at >= _OUTAGE:
+                    self._silence.excuse(self._nodes.items)
+                    self._settled_at = now + 5 + pace.news_gap(len(self._nodes.items))
+                self._seen_at = now
+            elif self._seen_at is None and lost:
+                self._seen_at = now
+            await asyncio.sleep(_TICK)
 
     async def _keep_diagnosing(self) -> None:
         while True:
-            if self._nodes.live and self._leases.live:
+            if self._sees() and self._bulletin.loaded.is_set():
                 await self._diagnose()
                 await asyncio.sleep(max(_PAUSE, 10 * self._diagnosed[2] if self._diagnosed else 0))
             else:
-                await asyncio.sleep(_PAUSE if self._diagnosed else 0.2)
-                if self._diagnosed and self._leases.live:
-                    # The agents were cut off as long as we were, and need a moment to write again.
-                    await asyncio.sleep(5 + pace.news_gap(len(self._nodes.items)))
+                await asyncio.sleep(_TICK)
 
     async def _diagnose(self) -> None:
-        client, nodes = self._client, dict(self._nodes.items)
+        client, nodes, told = self._client, dict(self._nodes.items), self._told()
         current = summaries.newest((s for one in self._leases.items.values() for s in one.summaries), client.now())
-        absences = await self._silence.absences(nodes, current)
+        absences = await self._silence.absences(nodes, current, told.missing_agents)
         fading = await self._silence.fading(current, list(absences))
-        told = self._told()
+        if not self._sees():
+            return
         inspections = self._duties.inspections() if self._duties else told.inspections
         facts = Facts(
             client.now(), nodes, self._identity.namespace, self._settings.interval, absences, fading, inspections
         )
         began = time.monotonic()
-        diagnosis = diagnose(current, facts)
+        # In a thread, so that neither a scrape nor the renewal of the Lease waits for a large cluster's diagnosis.
+        diagnosis = await asyncio.to_thread(diagnose, current, facts)
         self._docket.update(diagnosis.findings, facts.now, told.since)
         self._diagnosed = replace(diagnosis, findings=self._docket.findings), facts, time.monotonic() - began
-        self._summaries, self._report = current, None
+        self._summaries = current
         # Prometheus cannot scrape a leader on a node that is cut off.
         own = f"node/{self._identity.node}"
         self._election.prefer_another(any(f.cause in _CUTS_OFF and f.subject == own for f in self._docket.findings))
 
     async def _latest(self) -> Report | None:
-        if self._report is None and self._diagnosed:
-            diagnosis, facts, _ = self._diagnosed
-            self._report = build_report(
-                diagnosis, self._summaries, facts, summaries.unreadable(self._leases.items.values())
-            )
-        return self._report
+        doubt, left_out = self._doubt(), self._left_out()
+        if not self._diagnosed and not doubt:
+            return None
+        edition = self._diagnosed and self._diagnosed[1].now, doubt, left_out
+        if self._report is None or self._report[0] != edition:
+            self._report = edition, asyncio.create_task(self._compile(doubt, left_out))
+        return await asyncio.shield(self._report[1])
+
+    async def _compile(self, doubt: str, left_out: list[str]) -> Report:
+        if not self._diagnosed:
+            return Report(self._client.now(), installation=self._identity.namespace, doubt=doubt)
+        diagnosis, facts, _ = self._diagnosed
+        left_out = left_out + summaries.unreadable(self._leases.items.values(), self._client.now())
+        report = await asyncio.to_thread(build_report, diagnosis, self._summaries, facts, left_out)
+        return replace(report, doubt=doubt or report.doubt)
+
+    def _doubt(self) -> str:
+        for what, error in (("nodes", self._nodes.error), ("agents' summaries", self._leases.error)):
+            if error:
+                so = "what it shows is out of date" if self._diagnosed else "it knows nothing"
+                return f"The coordinator cannot read the {what}, so {so}: {error.message[:300].rstrip('.')}."
+        return ""
+
+    def _left_out(self) -> list[str]:
+        if self._duties:
+            return list(self._duties.troubles.values())
+        if self._last_told.is_live(self._client.now()):
+            return list(self._last_told.left_out)
+        why = f": {self._election.error.message[:300].rstrip('.')}" if self._election.error else ""
+        return [f"No coordinator leads, so webhooks, canary pods and workloads are not being looked into{why}."]
 
     async def _render(self) -> bytes:
         registry, leading = self._registry, self._election.leading

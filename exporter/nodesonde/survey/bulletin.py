@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from nodesonde.cluster import leases
 from nodesonde.cluster.client import Json
 from nodesonde.model.facts import Inspections
-from nodesonde.model.findings import Finding
+from nodesonde.model.findings import Cause, Finding
 
 LEASE = "nodesonde-bulletin"
 ANNOTATION = "nodesonde/bulletin"
@@ -23,9 +23,19 @@ class Bulletin:
     inspections: Inspections = field(default_factory=Inspections)
     since: dict[str, float] = field(default_factory=dict)
     """When each lasting finding began, by "CAUSE SUBJECT"."""
+    announced: tuple[str, ...] = ()
+    """The findings that have an Event for their start, and none yet for their end."""
+    left_out: tuple[str, ...] = ()
+    """A sentence for each duty that the leader cannot do."""
 
     def is_live(self, now: float) -> bool:
         return abs(now - self.at) < _LIVE_FOR
+
+    @property
+    def missing_agents(self) -> dict[str, float]:
+        """Since when, by node."""
+        prefix = f"{Cause.AGENT_MISSING} node/"
+        return {name.removeprefix(prefix): since for name, since in self.since.items() if name.startswith(prefix)}
 
 
 _FORMAT = TypeAdapter(Bulletin)

@@ -1,13 +1,14 @@
 """Finds nodesonde in a cluster, and the settings that it runs with."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nodesonde.cluster import leases
 from nodesonde.cluster.client import Client, Json
 from nodesonde.cluster.creates import PodImage
 from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.objects import seconds
+from nodesonde.diagnosis.wording import some
 from nodesonde.model.observations import Reason
 from nodesonde.settings import Settings, SettingsError, parse
 
@@ -33,7 +34,13 @@ async def find_installation(client: Client, preferred: str) -> Installation | No
             raise
     if not found:
         return None
-    return await _read(client, next((raw for raw in found if raw["metadata"]["namespace"] == preferred), found[0]))
+    homes = sorted({raw["metadata"]["namespace"] for raw in found})
+    home = next((name for name in (preferred, USUAL_NAMESPACE) if name in homes), homes[0])
+    installation = await _read(client, next(raw for raw in found if raw["metadata"]["namespace"] == home))
+    if others := [name for name in homes if name != home]:
+        note = f"nodesonde is also installed in {some(others)}, which is not read; choose with --namespace."
+        return replace(installation, left_out=(*installation.left_out, note))
+    return installation
 
 
 async def _look_in(client: Client, namespaces: Iterable[str]) -> list[Json]:

@@ -1,8 +1,9 @@
 """One diagnosis from outside the cluster, with nothing but the API server."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from nodesonde.cluster import leases
 from nodesonde.cluster.client import Client
@@ -12,7 +13,7 @@ from nodesonde.cluster.nodes import NODES, read_node
 from nodesonde.diagnosis.engine import diagnose
 from nodesonde.diagnosis.overview import build_report
 from nodesonde.model.facts import Facts, Inspections
-from nodesonde.model.findings import Cause
+from nodesonde.model.findings import Cause, Severity
 from nodesonde.model.nodes import Node
 from nodesonde.model.observations import Reason
 from nodesonde.model.report import Report
@@ -28,6 +29,9 @@ Progress = Callable[[str], None]
 
 _PAGE = 1000
 _PAUSE = 2.0
+_RETURN = 8.0
+"""An agent that cannot write tries again within this time."""
+_FROM_SILENCE = (Cause.AGENT_MISSING, Cause.API_SERVER_UNREACHABLE)
 _NOT_INSTALLED = "DNS, the paths between nodes and canary pods are not checked, since nodesonde is not installed."
 _NO_COORDINATOR = "Canary pods are not checked, since no coordinator is live."
 
@@ -51,7 +55,7 @@ async def survey(client: Client, settings: Settings, namespace: str, wait: float
     visit, deadline = _Visit(client, installation, progress), client.now() + wait
     while True:
         report, unsettled = await visit.look()
-        if report.exit_code == 1 or not unsettled or client.now() + _PAUSE > deadline:
+        if not unsettled or client.now() + _PAUSE > deadline:
             return report
         progress(f"Waiting up to {wait:.0f} s for {unsettled}")
         await asyncio.sleep(_PAUSE)
@@ -76,6 +80,7 @@ class _Visit:
         self._installation = installation
         self._progress = progress
         self._nodes: dict[str, Node] = {}
+        self._began = client.now()
         self._silence = Silence(client, installation.namespace, installation.created_at)
         settings = installation.settings
         namespaces = [installation.namespace, *settings.pods.namespaces]
@@ -86,34 +91,45 @@ class _Visit:
         """Also gives what it would be worth waiting for."""
         client, settings, namespace = self._client, self._installation.settings, self._installation.namespace
         self._progress("Reading the agents' summaries")
-        self._nodes, published, raw = await asyncio.gather(
+        self._nodes, published, raw = await _together(
             _nodes(client, settings),
             self._published(),
             client.find(f"{leases.leases_path(namespace)}/{bulletin.LEASE}"),
         )
         told = bulletin.read_bulletin(raw) if raw else None
-        left_out = list(self._installation.left_out)
-        if told and told.is_live(client.now()):
-            inspections = told.inspections
-            self._silence.noticed |= _missing_since(told)
-        else:
-            self._progress("No coordinator is live: trying pod creates and reading the workloads")
-            inspections = await _inspect(
-                settings, self._admission, self._workloads, self._nodes, self._newest(published)
-            )
+        live = told is not None and told.is_live(client.now())
+        told = told if told and live else bulletin.Bulletin()
+        left_out = [*self._installation.left_out, *told.left_out]
+        left_out += [_NO_COORDINATOR] if not live and settings.pods.enabled and settings.pods.canary.enabled else []
+        inspections = told.inspections
+        # A leader that has only just begun has yet to look.
+        if (settings.pods.enabled and not inspections.admission) or (
+            settings.workloads.enabled and not inspections.workloads
+        ):
+            self._progress("No coordinator has looked lately: trying pod creates and reading the workloads")
+            own = await _inspect(settings, self._admission, self._workloads, self._nodes, self._newest(published))
+            inspections = replace(own, canaries=inspections.canaries)
             published = await self._published()  # That may have taken most of a minute.
-            left_out += [_NO_COORDINATOR] if settings.pods.canary.enabled else []
         current = self._newest(published)
         fetched = await self._silence.fetch(self._nodes, current, settings.metrics_port)
         current = summaries.newest([*current, *fetched], client.now())
-        absences = await self._silence.absences(self._nodes, current)
+        absences = await self._silence.absences(self._nodes, current, told.missing_agents)
         fading = await self._silence.fading(current, list(absences))
         facts = Facts(client.now(), self._nodes, namespace, settings.interval, absences, fading, inspections)
-        report = build_report(diagnose(current, facts), current, facts, left_out + summaries.unreadable(published))
+        left_out += summaries.unreadable(published, facts.now)
+        report = build_report(diagnose(current, facts), current, facts, left_out)
+        return report, self._unsettled(report, facts, told)
+
+    def _unsettled(self, report: Report, facts: Facts, told: bulletin.Bulletin) -> str:
+        if alarms := [finding for finding in report.findings if finding.severity is not Severity.INFO]:
+            # Just after an outage of the API server every summary is old, and nothing here shows why.
+            running = sum(absence.pod_ready for absence in facts.absences.values())
+            news = all(f.cause in _FROM_SILENCE and bulletin.name_of(f) not in told.since for f in alarms)
+            return "silent agents to write again" if running and news and facts.now < self._began + _RETURN else ""
         if report.unconfirmed:
-            return report, "new failures to be confirmed, or to pass"
-        starting = any(not absence.pod or facts.now - absence.since < 60 for absence in absences.values())
-        return report, "agents that do not report yet" if starting and len(current) < 200 else ""
+            return "new failures to be confirmed, or to pass"
+        starting = any(not absence.pod or facts.now - absence.since < 60 for absence in facts.absences.values())
+        return "agents that do not report yet" if starting and report.reporting < 200 else ""
 
     async def _published(self) -> list[summaries.Published]:
         listed = self._client.items(
@@ -137,12 +153,18 @@ async def _inspect(
     nodes: Mapping[str, Node],
     current: Sequence[Summary],
 ) -> Inspections:
-    async with asyncio.TaskGroup() as tasks:
-        creates = tasks.create_task(admission.inspect(current)) if settings.pods.enabled else None
-        stuck = tasks.create_task(workloads.inspect(nodes)) if settings.workloads.enabled else None
-    return Inspections(admission=creates.result() if creates else None, workloads=stuck.result() if stuck else None)
+    creates, stuck = await _together(
+        admission.inspect(current) if settings.pods.enabled else asyncio.sleep(0),
+        workloads.inspect(nodes) if settings.workloads.enabled else asyncio.sleep(0),
+    )
+    return Inspections(admission=creates, workloads=stuck)
 
 
-def _missing_since(told: bulletin.Bulletin) -> dict[str, float]:
-    prefix = f"{Cause.AGENT_MISSING} node/"
-    return {name.removeprefix(prefix): since for name, since in told.since.items() if name.startswith(prefix)}
+async def _together(*steps: Coroutine[Any, Any, Any]) -> list[Any]:
+    """The first failure ends the others, and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(step) for step in steps]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]

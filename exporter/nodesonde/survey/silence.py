@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from nodesonde.cluster import leases
-from nodesonde.cluster.client import Client, Json
+from nodesonde.cluster.client import Client, Json, beginning
 from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.objects import seconds
 from nodesonde.model import summary_format
@@ -28,28 +28,44 @@ _AGENT_PODS = f"{leases.NAME_LABEL}=nodesonde,{leases.COMPONENT_LABEL}=agent"
 
 class Silence:
     def __init__(self, client: Client, namespace: str, installed_at: float = 0) -> None:
-        self.noticed: dict[str, float] = {}
+        self._noticed: dict[str, float] = {}
         """When each node without a summary was first seen to lack one."""
+        self._excused: dict[str, float] = {}
         self._client = client
         self._namespace = namespace
         self._installed_at = installed_at
         self._answers: dict[tuple[str, str], tuple[float, Any]] = {}
 
-    async def absences(self, nodes: Mapping[str, Node], summaries: Sequence[Summary]) -> dict[str, Absence]:
+    def excuse(self, nodes: Iterable[str]) -> None:
+        """After an outage of the API server, the silence of those that spoke before it counts from now."""
+        now = self._client.now()
+        self._excused |= {name: now for name in nodes if name not in self._noticed or name in self._excused}
+
+    async def absences(
+        self, nodes: Mapping[str, Node], summaries: Sequence[Summary], known: Mapping[str, float]
+    ) -> dict[str, Absence]:
+        """`known` are the nodes that a leader already reports as lacking an agent, and since when."""
         now = self._client.now()
         own = {summary.node: summary for summary in summaries if summary.network is Path.POD}
         wanted = (name for name, node in nodes.items() if node.ready and node.wants_agent)
         silent = sorted(name for name in wanted if name not in own or not own[name].is_current(now))
-        self.noticed = {name: self.noticed.get(name, now) for name in silent}
+        self._noticed = {name: self._noticed.get(name, now) for name in silent}
+        self._excused = {
+            name: at
+            for name, at in self._excused.items()
+            if name in nodes and name in own and own[name].written_at < at
+        }
         pods = await asyncio.gather(*(self._pod(name) for name in silent[:_MOST]))
         absences = {}
         for index, name in enumerate(silent):
             # Beyond the first few it is one fault, and they stand for the rest.
             pod = pods[index % _MOST]
-            began = own[name].written_at if name in own else pod.since or self.noticed[name]
+            began = own[name].written_at if name in own else pod.since or self._noticed[name]
             # A DaemonSet's pods are created at about ten a second.
             grace = max(nodes[name].ready_since + _NEW_NODE, self._installed_at + len(nodes) / 10) if not pod.pod else 0
-            since = max(began, pod.since, nodes[name].ready_since, grace)
+            since = max(began, pod.since, nodes[name].ready_since, grace, self._excused.get(name, 0))
+            if name in known and max(pod.since, own[name].written_at if name in own else 0) <= known[name]:
+                since = min(since, known[name])
             absences[name] = (
                 replace(pod, since=since) if index < _MOST else Absence(since, pod.pod and "?", pod.pod_ready)
             )
@@ -74,7 +90,7 @@ class Silence:
                 path = f"/api/v1/namespaces/{self._namespace}/pods/{pod.pod}:{port}/proxy/summary"
                 with suppress(ApiError, summary_format.UnreadableSummaryError):
                     async with self._client.open("GET", path, timeout=2) as response:
-                        summary = summary_format.decode(await response.read())
+                        summary = summary_format.decode(await beginning(response))
                     # An agent that has never reached the API server has only its node's clock.
                     return (
                         replace(summary, written_at=now, via="the API server's proxy") if summary.node == name else None

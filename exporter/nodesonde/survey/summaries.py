@@ -1,5 +1,6 @@
 """Reads the agents' summaries out of their Leases."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from nodesonde.model.summary_format import UnreadableSummaryError, decode
 
 OF_AGENTS = {"labelSelector": f"{leases.COMPONENT_LABEL} in ({','.join(leases.COMPONENTS.values())})"}
 _CLOCK_NOISE = 30.0
+_PREFIX = re.compile(f"^nodesonde-({'|'.join(leases.COMPONENTS.values())})-")
 
 
 class Published(NamedTuple):
@@ -25,7 +27,7 @@ class Published(NamedTuple):
 
 
 def read_lease(raw: Json) -> Published:
-    content, node = leases.annotations(raw), str(raw.get("spec", {}).get("holderIdentity", ""))
+    content, node = leases.annotations(raw), _PREFIX.sub("", raw["metadata"]["name"])
     summaries, problem = [], ""
     try:
         own = decode(content.get(leases.SUMMARY, ""))
@@ -37,10 +39,10 @@ def read_lease(raw: Json) -> Published:
         problem = str(error)
     for text in filter(None, map(content.get, leases.RELAYED)):
         try:
-            summaries.append(replace(decode(text), via=node or "a peer"))
+            summaries.append(replace(decode(text), via=node))
         except UnreadableSummaryError:
             continue
-    return Published(node or raw["metadata"]["name"], tuple(summaries), problem)
+    return Published(node, tuple(summaries), problem)
 
 
 def newest(summaries: Iterable[Summary], now: float) -> list[Summary]:
@@ -53,12 +55,14 @@ def newest(summaries: Iterable[Summary], now: float) -> list[Summary]:
     return list(chosen.values())
 
 
-def unreadable(published: Iterable[Published]) -> list[str]:
+def unreadable(published: Iterable[Published], now: float) -> list[str]:
     """A sentence for each kind of problem."""
     nodes: dict[str, list[str]] = {}
     for one in published:
         if one.problem:
             nodes.setdefault(one.problem, []).append(one.node)
+        elif one.summaries[0].written_at >= now + _CLOCK_NOISE:
+            nodes.setdefault("it is dated in the future", []).append(one.node)
     return [f"The summary from {some(names)} is left out: {problem}." for problem, names in sorted(nodes.items())[:5]]
 
 

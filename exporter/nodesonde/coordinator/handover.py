@@ -1,0 +1,36 @@
+"""A new leader needs time to confirm what the last one knew. Until then, the last one's word stands."""
+
+from dataclasses import replace
+
+from nodesonde.model.admission import AdmissionFacts
+from nodesonde.model.canaries import CanaryFacts
+from nodesonde.model.facts import Inspections
+
+LASTS = 75.0
+"""Two canaries that time out, or two creates that wait for a webhook."""
+
+
+def bridged(own: Inspections, inherited: Inspections, now: float) -> Inspections:
+    admission, workloads = own.admission, own.workloads
+    if inherited.admission and (admission is None or _still_confirming(admission, inherited.admission)):
+        admission = replace(inherited.admission, observed_at=now)
+    if inherited.workloads and not (workloads and workloads.looked):
+        workloads = inherited.workloads
+    canaries = _with_streaks(own.canaries, inherited.canaries) if own.canaries and inherited.canaries else own.canaries
+    return Inspections(admission, canaries, workloads)
+
+
+def _still_confirming(own: AdmissionFacts, inherited: AdmissionFacts) -> bool:
+    suspects = {suspect.name for suspect in inherited.suspects if suspect.confirmed}
+    trials = {trial.check for trial in inherited.trials if trial.reason and trial.confirmed}
+    return any(not suspect.confirmed and suspect.name in suspects for suspect in own.suspects) or any(
+        trial.reason and not trial.confirmed and trial.check in trials for trial in own.trials
+    )
+
+
+def _with_streaks(own: CanaryFacts, inherited: CanaryFacts) -> CanaryFacts:
+    streaks = {streak.node: streak for streak in inherited.streaks}
+    for streak in own.streaks:
+        if streak.node not in streaks or streak.canaries >= streaks[streak.node].canaries:
+            streaks[streak.node] = streak
+    return replace(own, streaks=tuple(streaks.values()), nodes=own.nodes or inherited.nodes)
