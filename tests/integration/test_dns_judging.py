@@ -88,3 +88,16 @@ async def test_the_lag_counts_from_the_first_change_that_a_server_missed(bench):
     for lag in (0, 30, 60):
         assert (await bench.after(30)).value == lag
         bench.learn(beacon.address_at(bench.now))
+
+
+@pytest.mark.parametrize(("catches_up", "reason"), [(True, Reason.WRONG_ANSWER), (False, None)])
+async def test_a_newer_beacon_stops_the_judging_only_if_the_agent_stays_behind(bench, catches_up, reason):
+    bench.service, old = "nodesonde/nodesonde-beacon", beacon.address_at(bench.now)
+    new = beacon.address_at(bench.now + 1000)
+    bench.learn(old)
+    bench.server.udp = lambda query: [reply(query, [new])]
+    if catches_up:
+        asyncio.get_running_loop().call_later(0.1, bench.learn, new)
+    await bench.after(1000)
+    bench.server.udp = lambda query: [reply(query, [OTHER])]
+    assert (await bench.after(1)).reason is reason

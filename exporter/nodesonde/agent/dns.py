@@ -153,6 +153,9 @@ class DnsProbes:
             # An outside name may well have no address of this family.
             exists = answer.reason is Reason.NO_DATA and check.kind is NameKind.EXTERNAL
             return Observation(answer.seconds, None if exists else answer.reason, answer.detail)
+        if _is_beacon(check.service) and self._freshness.is_ahead(answer.records, now):
+            # Being a moment behind is no reason to stop judging answers for a whole TTL.
+            await asyncio.sleep(_CATCHING_UP)
         lag = self._beacon_lag(check, answer, now)
         seen = self._judge(check, truth, answer)
         if seen.reason in (Reason.WRONG_ANSWER, *NEGATIVE) and not failing:
@@ -173,6 +176,7 @@ class DnsProbes:
             for key, truth in self._truths.items():
                 if not key[0].startswith("kubernetes.default."):
                     truth.doubt(now)
+            self._freshness.behind += 1
             if self._freshness.behind % 16 == 4:
                 self._on_deaf()
         if (lag := self._freshness.lag(check.server, answer.records, now)) is not None:

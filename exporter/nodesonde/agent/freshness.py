@@ -19,9 +19,7 @@ class Freshness:
             self.behind = 0
 
     def is_ahead(self, records: Iterable[str], now: float) -> bool:
-        ahead = _newest(records, now) > (self._changes[-1] if self._changes else 0)
-        self.behind += ahead
-        return ahead
+        return _newest(records, now) > (self._changes[-1] if self._changes else 0)
 
     def lag(self, server: str, records: Iterable[str], now: float) -> float | None:
         """It holds from the moment that the server catches up until the next change. None without a beacon."""
