@@ -104,7 +104,7 @@ def _places(value):
 oddities = st.sampled_from([None, True, -1, 0, 0.5, 1e10, 1e400, 10**400, "", "/", "a/b/c", "\ud800", [], {}, [[]]])
 
 
-@settings(max_examples=300)
+@settings(max_examples=max(300, settings().max_examples))
 @given(st.data())
 def test_a_damaged_summary_is_refused_or_can_be_written_and_diagnosed(data):
     raw = json.loads(GOLDEN) | {"network": "pod"}
