@@ -70,7 +70,7 @@ def name_failing(case: Case) -> Iterator[Verdict]:
         answering = {p.check.server for p in passing if p.check.name in reliable and p.check.name != name}
         servers = {symptom.check.server for symptom in own} & answering
         passes = sum(one.check.name == name and one.node in nodes for one in passing)
-        if len(servers) > 1 and len(own) > passes and convincing(case, own):
+        if len(servers) > (passes > 0) and len(own) > passes and convincing(case, own):
             bad[name] = own
     yield from _verdicts(case, list(bad.values()))
 
@@ -110,7 +110,12 @@ def _verdicts(case: Case, groups: Sequence[Sequence[DnsSymptom]]) -> Iterator[Ve
         )
         absorbs = [symptom for symptom in case.dns if symptom.check.service in services]
         timeouts = [symptom for symptom in case.dns if symptom.result.reason is Reason.TIMEOUT]
-        doubted = any(s.check.size == size and s.check.kind is NameKind.CONTROL for s in timeouts)
+        doubted = any(
+            s.check.size == size
+            if s.check.kind is NameKind.CONTROL
+            else grid.is_plain(s.check) and s.check.name not in names and s.result.failures > 2
+            for s in timeouts
+        )
         if any(s.result.reason is Reason.TIMEOUT for s in own) and (
             doubted or (1 - rate(own)) ** twins > 0.005 or twins < 3
         ):

@@ -8,7 +8,7 @@ from nodesonde.diagnosis.case import Case, Verdict
 from nodesonde.diagnosis.dns import grid
 from nodesonde.diagnosis.dns.grid import DnsSymptom
 from nodesonde.diagnosis.downstream import is_replica
-from nodesonde.diagnosis.weights import convincing, grouped
+from nodesonde.diagnosis.weights import convincing, grouped, rate
 from nodesonde.diagnosis.wording import command, counts, duration, quote, some
 from nodesonde.model.checks import BEACON
 from nodesonde.model.findings import Cause, Finding, Severity
@@ -90,7 +90,16 @@ def _blame(case: Case, share: float) -> Iterator[Verdict]:
                 _log_and_replace(case, servers),
             )
             own = [symptom for symptom in case.dns if symptom.check.server in servers]
-            yield Verdict(finding, symptoms, [*own, *grid.behind_service(case, None if widely else nodes)])
+            silent = any(symptom.result.reason in UNANSWERED for symptom in own)
+            behind = grid.behind_service(case, None if widely else nodes)
+            yield Verdict(finding, symptoms, [*own, *(s for s in behind if _could_cause(s, silent=silent))])
+
+
+def _could_cause(symptom: DnsSymptom, *, silent: bool) -> bool:
+    """A replica that answers, however badly, does not make the Service's address fall silent."""
+    if symptom.result.reason is Reason.HIJACKED:
+        return False
+    return silent or symptom.result.reason not in UNANSWERED or symptom.result.failures < 5 or rate([symptom]) < 0.8
 
 
 def _cause(case: Case, server: str, symptoms: Sequence[DnsSymptom]) -> Cause:

@@ -10,7 +10,7 @@ from nodesonde.diagnosis.downstream import LOST, dns_across
 from nodesonde.diagnosis.paths.scopes import locate
 from nodesonde.diagnosis.weights import rate
 from nodesonde.diagnosis.wording import command, quote
-from nodesonde.model.checks import Path, PathCheck, Style, Test
+from nodesonde.model.checks import DnsCheck, Path, PathCheck, Style, Test
 from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import UNANSWERED, Reason
 
@@ -44,10 +44,14 @@ def packet_loss(case: Case) -> Iterator[Verdict]:
             *(s for s in case.paths if crosses(s.node, s.check.peer)),
             *dns_across(case, crosses),
         ]
-        # A check that nearly always fails is more than this loss can explain.
-        partly = [s for s in others if s.result.failures < 8 or rate([s]) < 0.6 + loss]
+        # A check that nearly always fails is more than this loss can explain, unless it takes several queries.
+        partly = [s for s in others if s.result.failures < 8 or rate([s]) < 0.6 + loss or _is_several(s)]
         slow = [s for s in case.api if s.node in scope.names[:1] and s.result.reason in LOST and rate([s]) < 0.9]
         yield Verdict(finding, scope.symptoms, [*partly, *slow])
+
+
+def _is_several(symptom: Symptom[Any]) -> bool:
+    return isinstance(symptom.check, DnsCheck) and symptom.check.style in (Style.SEARCH, Style.PAIR, Style.TRUNCATED)
 
 
 def mtu_black_hole(case: Case) -> Iterator[Verdict]:

@@ -1,0 +1,103 @@
+"""More seeds, for every mechanism: python -m tests.simulation.trial 10"""
+
+import pytest
+
+from nodesonde.model.findings import Cause, Severity
+from nodesonde.model.observations import Reason
+from nodesonde.probes.answers import Answer
+from tests.simulation.cluster import simulate
+from tests.simulation.incidents import INCIDENTS, at, crossing
+from tests.simulation.steady import steady_findings
+from tests.simulation.trial import attempt, suffer
+from tests.simulation.world import API, Fault, Shape
+
+# These take longer than the steady mode looks, or need the watches, writes and connections that it leaves out.
+ONLY_IN_TIME = ["replica stale", "no replicas", "no endpoints", "API dropped on one node", "API rejected everywhere"]
+ONLY_IN_TIME += ["agent deleted"]
+IN_TIME = ["name 9 in 10", "size up to 56", "replica dropped", "replica 3 s", "port 53 dropped", "upstream silent"]
+IN_TIME += ["every Service dropped", "isolated from the API too", "overlay", "one way rejected", "loss 1 in 5", "zones"]
+
+
+def alarms(findings):
+    return {f"{finding.cause} {finding.subject}" for finding in findings if finding.severity is not Severity.INFO}
+
+
+@pytest.mark.parametrize("name", ONLY_IN_TIME + IN_TIME)
+def test_a_fault_is_named_in_time_and_nothing_else_is_while_it_sets_in_or_clears(name):
+    assert attempt(name, 0, held=10)[1] == []
+
+
+@pytest.mark.parametrize("name", [name for name in INCIDENTS if name not in ONLY_IN_TIME])
+def test_every_mechanism_is_blamed_on_the_right_part(name):
+    incident = INCIDENTS[name]
+    assert alarms(steady_findings(incident.shape, name, incident.fault)) == {incident.finding}
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("replica dropped", Shape(2)),
+        ("name 9 in 10", Shape(2, 1)),
+        ("size up to 56", Shape(12, 3, 2, dual_stack=True)),
+        ("loss 1 in 5", Shape(20, 4, 4)),
+        ("zones", Shape(24, 3, 3)),
+        ("port 53 dropped", Shape(30, 20, 3)),
+        ("isolated", Shape(500, 20, 4)),
+    ],
+)
+def test_the_blame_does_not_depend_on_the_shape_of_the_cluster(name, shape):
+    assert alarms(steady_findings(shape, name, INCIDENTS[name].fault)) == {INCIDENTS[name].finding}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("replica SERVFAIL", "port dropped"),
+        ("name 9 in 10", "one way dropped"),
+        ("name 9 in 10", "replica dropped"),
+        ("size up to 56", "MTU"),
+        ("isolated", "port dropped"),
+        ("isolated", "TCP 53 dropped"),
+        ("overlay", "upstream SERVFAIL"),
+        ("loss 1 in 5", "port 53 dropped"),
+        ("replica 300 ms", "DNS Service dropped"),
+        ("AAAA lost", "wildcard"),
+    ],
+    ids=" + ".join,
+)
+def test_two_unrelated_faults_give_exactly_two_findings(names):
+    found = steady_findings(Shape(4, hosts=("n1", "n4")), 1, *(INCIDENTS[name].fault for name in names))
+    assert alarms(found) == {INCIDENTS[name].finding for name in names}
+
+
+def test_a_fault_right_after_the_repair_of_another_is_not_taken_for_it():
+    async def story(cluster):
+        first = await suffer(cluster, INCIDENTS["overlay"], afterwards=16)
+        return first[1] + (await suffer(cluster, INCIDENTS["port 53 dropped"]))[1]
+
+    assert simulate(Shape(hosts=("n1", "n3")), 1, story) == []
+
+
+def test_with_two_nodes_a_cut_is_pinned_on_neither():
+    (finding,) = steady_findings(Shape(2), 1, lambda _: Fault(lambda packet: at(packet, "n2")))
+    assert (finding.cause, finding.subject) == (Cause.PATH_BLOCKED, "path/n1/n2")
+    assert "cannot be pinned on either" in " ".join(finding.evidence)
+
+
+def test_node_addresses_that_never_answered_are_only_noted():
+    async def story(cluster):
+        with cluster.suffering(Fault(lambda packet: crossing(packet) and not packet.overlay and packet.target != API)):
+            for node in cluster.world.nodes:
+                cluster.stop(node)
+                cluster.start(node)
+            await cluster.watch(60)
+        return {(finding.cause, finding.severity) for _, found in cluster.history for finding in found}
+
+    assert simulate(Shape(), 1, story) == {(Cause.HOST_PATH_CLOSED, Severity.INFO)}
+
+
+def test_failures_that_fit_no_cause_are_reported():
+    def answers(query, answer):
+        return Answer(0.001, Reason.MALFORMED) if query.socket == "kept" else answer
+
+    assert alarms(steady_findings(Shape(), 1, lambda _: Fault(answers=answers))) == {"unexplained_failures cluster"}
