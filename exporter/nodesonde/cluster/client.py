@@ -215,5 +215,5 @@ def _unanswered(server: str, error: Exception) -> ApiError:
     if isinstance(error, aiohttp.ClientConnectorError):
         if isinstance(error.os_error, ConnectionRefusedError):
             return ApiError(Reason.CONNECTION_REFUSED, f"cannot connect to {server}: connection refused")
-        return ApiError(Reason.UNREACHABLE, f"cannot connect to {server}: {error.strerror}")
+        return ApiError(Reason.UNREACHABLE, f"cannot connect to {server}: {error.strerror or 'it hung up'}")
     return ApiError(Reason.UNREACHABLE, f"the connection to {server} broke: {error}")

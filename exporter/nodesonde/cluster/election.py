@@ -21,6 +21,8 @@ class Election:
     ) -> None:
         self.error: ApiError | None = None
         """Why the last round failed."""
+        self.spell = 0
+        """Counts the times that it began to lead. Another may have led in between, however brief the gap seemed."""
         self._client = client
         self._path = leases.leases_path(namespace)
         self._name = name
@@ -103,4 +105,5 @@ class Election:
         await self._client.request(method, path, body={"metadata": metadata, "spec": spec}, timeout=self._term / 2)
         self._holder = holder
         if holder:
+            self.spell += not self.leading
             self._leading_until = began + self._term * 0.9

@@ -64,7 +64,8 @@ class Coordinator:
         self._bulletin = Watch(client, path, bulletin.read_bulletin, named(bulletin.LEASE), self._remember)
         self._last_told = bulletin.Bulletin()
         self._seen_at: float | None = None
-        self._settled_at = 0.0
+        self._settled_at = self._diagnosed_at = 0.0
+        self._spell = 0
         self._election = Election(client, identity.namespace, ELECTION, identity.pod, identity.owner)
         self._silence = Silence(client, identity.namespace, client.now())
         self._docket = Docket()
@@ -92,24 +93,31 @@ class Coordinator:
 
     async def _lead_when_elected(self) -> None:
         while True:
-            while not (self._election.leading and self._diagnosed and self._sees()):  # noqa: ASYNC110 - by the clock
+            while not (self._election.leading and self._is_up_to_date()):  # noqa: ASYNC110 - it goes by the clock
                 await asyncio.sleep(_TICK)
             log.info("leading")
+            self._spell = self._election.spell
             self._duties = Duties(
                 *(self._client, self._settings, self._identity, self._registry),
                 nodes=lambda: self._nodes.items,
                 summaries=lambda: self._summaries,
                 findings=lambda: self._docket.findings,
-                leading=lambda: self._election.leading,
+                leading=self._in_office,
                 inherited=self._told(),
             )
             async with asyncio.TaskGroup() as tasks:
                 term = tasks.create_task(self._duties.run())
-                while self._election.leading:  # noqa: ASYNC110
+                while self._in_office():  # noqa: ASYNC110
                     await asyncio.sleep(_TICK)
                 term.cancel()
             self._duties = None
             log.info("no longer leading")
+
+    def _in_office(self) -> bool:
+        return self._election.leading and self._election.spell == self._spell
+
+    def _is_up_to_date(self) -> bool:
+        return self._sees() and self._diagnosed_at > self._settled_at
 
     def _remember(self) -> None:
         """The bulletin's Lease is deleted with the leader's pod, just when its successor needs it."""
@@ -168,7 +176,7 @@ class Coordinator:
         diagnosis = await asyncio.to_thread(diagnose, current, facts)
         self._docket.update(diagnosis.findings, facts.now, told.since)
         self._diagnosed = replace(diagnosis, findings=self._docket.findings), facts, time.monotonic() - began
-        self._summaries = current
+        self._summaries, self._diagnosed_at = current, began
         # Prometheus cannot scrape a leader on a node that is cut off.
         own = f"node/{self._identity.node}"
         self._election.prefer_another(any(f.cause in _CUTS_OFF and f.subject == own for f in self._docket.findings))
@@ -208,7 +216,7 @@ class Coordinator:
     async def _render(self) -> bytes:
         registry, leading = self._registry, self._election.leading
         registry.set(catalogue.LEADER, leading)
-        if not leading or not self._diagnosed:
+        if not self._in_office() or not self._diagnosed:
             for metric in _LEADERS_GAUGES:
                 registry.remove(metric)
             return registry.render()
