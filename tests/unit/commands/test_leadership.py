@@ -1,0 +1,132 @@
+"""What a leader keeps, publishes and hands on."""
+
+import asyncio
+import json
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from nodesonde.cluster.identity import Identity
+from nodesonde.coordinator import duties, handover, main
+from nodesonde.coordinator.docket import HELD_FOR, Docket
+from nodesonde.diagnosis.engine import Diagnosis
+from nodesonde.metrics import catalogue
+from nodesonde.metrics.registry import Registry
+from nodesonde.model.admission import AdmissionFacts, Suspect
+from nodesonde.model.canaries import CanaryFacts, Streak
+from nodesonde.model.facts import Inspections
+from nodesonde.model.findings import Cause, Finding, Severity
+from nodesonde.model.workloads import WorkloadFacts
+from nodesonde.settings import parse
+from nodesonde.survey import bulletin
+
+# As the first release wrote it, with every field set. Never rewrite it.
+GOLDEN = Path(__file__).with_name("bulletin-1.json").read_text()
+IDENTITY = Identity.read({"NODE_NAME": "a", "POD_NAMESPACE": "home", "POD_IPS": "127.0.0.1"})
+FINDING = Finding(Cause.NODE_ISOLATED, "node/a", Severity.CRITICAL, "", (), "", since=100)
+
+
+class Recorder:
+    """A client that accepts every write."""
+
+    def __init__(self):
+        self.bodies = []
+
+    def now(self):
+        return 1000.0
+
+    async def request(self, method, path, params=None, body=None, **_):
+        self.bodies.append(body)
+
+
+def read(text):
+    return bulletin.read_bulletin({"metadata": {"annotations": {bulletin.ANNOTATION: text}}})
+
+
+def contains(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and contains(whole[key], value) for key, value in part.items())
+    return len(whole) == len(part) and all(map(contains, whole, part)) if isinstance(part, list) else whole == part
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+
+
+def test_a_bulletin_of_format_1_is_read_whole():
+    assert contains(json.loads(bulletin.encode(read(GOLDEN))), json.loads(GOLDEN))
+
+
+@pytest.mark.parametrize("text", ["", "{", "[]", '{"v": 2}', '{"inspections": 1}'])
+def test_a_corrupt_or_later_bulletin_is_passed_over(text):
+    assert read(text) is None
+
+
+def test_a_finding_outlasts_a_short_gap_with_its_start_and_no_longer_one():
+    docket = Docket()
+    docket.update([FINDING], 200, {})
+    docket.update([], 202, {})
+    assert docket.findings == (FINDING,)
+    docket.update([replace(FINDING, since=203)], 204, {})
+    assert docket.findings == (FINDING,)
+    docket.update([], 204 + HELD_FOR, {})
+    assert docket.findings == ()
+
+
+def test_what_the_last_leader_confirmed_stands_while_the_new_one_is_confirming_it():
+    known = AdmissionFacts(10, suspects=(Suspect("hook", confirmed=True),))
+    streak = Streak(node="a", canaries=3)
+    inherited = Inspections(known, CanaryFacts(streaks=(streak,)), WorkloadFacts(looked=True))
+    early = Inspections(AdmissionFacts(suspects=(Suspect("hook"),)), CanaryFacts(), WorkloadFacts())
+    assert handover.bridged(early, inherited, 10) == inherited
+    repaired = Inspections(AdmissionFacts(20), None, WorkloadFacts(20, looked=True))
+    assert handover.bridged(repaired, inherited, 20) == repaired
+
+
+async def test_an_inspector_that_crashes_is_reported_and_tried_again_while_the_other_duties_go_on(monkeypatch):
+    broken, client = True, Recorder()
+
+    async def inspect(*_):
+        return {}["oops"] if broken else AdmissionFacts(tried=True)
+
+    monkeypatch.setattr(duties.AdmissionInspector, "inspect", inspect)
+    monkeypatch.setattr(duties, "_RETRY_PAUSE", 0.01)
+    monkeypatch.setattr(duties, "_BULLETIN_GAP", 0.01)
+    settings = parse("{dns: {enabled: false}, workloads: {enabled: false}}", {})
+    term = duties.Duties(
+        client, settings, IDENTITY, None, dict, list, lambda: [FINDING], lambda: True, bulletin.Bulletin()
+    )
+
+    def published():
+        leases = [body for body in client.bodies if body.get("kind") == "Lease"]
+        return bulletin.read_bulletin(leases[-1]) if leases else bulletin.Bulletin()
+
+    running = asyncio.create_task(term.run())
+    await until(lambda: published().left_out and published().announced)
+    assert "cannot look into pod creates: a bug in nodesonde, KeyError('oops')" in published().left_out[0]
+    broken = False
+    await until(lambda: published().inspections.admission and not published().left_out)
+    running.cancel()
+
+
+async def test_a_scrape_is_answered_in_the_middle_of_a_diagnosis(monkeypatch):
+    begun, scraped = threading.Event(), threading.Event()
+
+    def diagnose(*_):
+        begun.set()
+        assert scraped.wait(30)
+        return Diagnosis((), ())
+
+    monkeypatch.setattr(main, "diagnose", diagnose)
+    monkeypatch.setattr(main.Coordinator, "_sees", lambda _: True)
+    registry = Registry(catalogue.COORDINATOR_METRICS, "coordinator")
+    coordinator = main.Coordinator(parse("", {}), IDENTITY, Recorder(), registry)
+    diagnosing = asyncio.create_task(coordinator._diagnose())
+    await until(begun.is_set)
+    assert b"nodesonde_coordinator_leader" in await coordinator._render()
+    scraped.set()
+    await diagnosing
