@@ -46,7 +46,7 @@ def _missing(case: Case, subject: str, absent: dict[str, Absence]) -> Finding:
         Cause.AGENT_MISSING,
         subject,
         Severity.WARNING,
-        f"No agent reports from {some(absent)}, though Kubernetes shows it as Ready. Nothing is known from there.",
+        f"No agent reports from {some(absent)}, which Kubernetes shows as Ready. Nothing is known from there.",
         tuple(
             f"{node}: its pod {absence.pod} is {quote(absence.pod_state)}."
             if absence.pod

@@ -11,6 +11,7 @@ from nodesonde.model.summary import Topic
 
 JOINING = 45.0
 """How long a new node's routes may take to reach the others."""
+_MUTE = frozenset({Reason.NO_REPLY, Reason.CONNECTION_REFUSED})
 
 
 def nodes_coming_and_going(case: Case) -> Iterator[Verdict]:
@@ -35,12 +36,13 @@ def starved_agents(case: Case) -> Iterator[Verdict]:
 
 def stopped_agents(case: Case) -> Iterator[Verdict]:
     """If its kernel answers for it and it has written nothing since, the agent is at fault and not the path."""
-    to_pods = (symptom for symptom in case.paths if symptom.check.path is Path.POD)
+    suspects = {s.check.peer for s in case.paths if s.result.reason in _MUTE} | case.facts.absences.keys()
+    to_pods = (s for s in case.paths if s.check.peer in suspects and s.check.path is Path.POD)
     undecided: set[tuple[str, str]] = set()
     for peer, symptoms in grouped(to_pods, lambda symptom: symptom.check.peer).items():
         summary, absence = case.summaries.get(peer), case.facts.absences.get(peer)
         greetings = [s for s in symptoms if s.check[2:5] == ("tcp", s.summary.peer_port, Test.REACH)]
-        mute = [s for s in greetings if s.result.reason in (Reason.NO_REPLY, Reason.CONNECTION_REFUSED)]
+        mute = [s for s in greetings if s.result.reason in _MUTE]
         # A firewall can refuse too, and heavy loss can eat a reply, but then the agent goes on writing.
         quiet = not summary or summary.written_at < min((s.result.since for s in greetings), default=0) + 5
         over = len(mute) * 2 > len(greetings) and any(s.result.ended for s in mute)

@@ -1,5 +1,6 @@
 """Applies the rules in order. Each sees only the symptoms that those before it left."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,10 +19,10 @@ from nodesonde.diagnosis import (
 )
 from nodesonde.diagnosis.case import Case, Rule, Symptom, Verdict
 from nodesonde.model import pace
-from nodesonde.model.checks import ApiCheck, Path
+from nodesonde.model.checks import ApiCheck, DnsCheck, Path
 from nodesonde.model.facts import Facts
 from nodesonde.model.findings import Cause, Finding, Severity
-from nodesonde.model.summary import Summary
+from nodesonde.model.summary import Result, Summary
 
 RULES: tuple[Rule, ...] = (
     *change.RULES,
@@ -37,6 +38,8 @@ RULES: tuple[Rule, ...] = (
 )
 """From the bottom up, since what is lower down causes symptoms higher up."""
 
+_CROWD = 1000
+_ENOUGH = 4
 _AFTERMATH = 15.0  # A check can time out this long after the last failure of its cause was seen.
 
 
@@ -76,18 +79,20 @@ def speaks(summary: Summary, facts: Facts) -> bool:
 
 def _open(summaries: Iterable[Summary], facts: Facts) -> Case:
     current = sorted((summary for summary in summaries if speaks(summary, facts)), key=lambda summary: summary.node)
-    dns = [Symptom(summary, result) for summary in current for result in summary.dns if result.failures]
+    dns = [Symptom(summary, result) for summary in current for result in _dns(summary, len(current)) if result.failures]
     paths = [Symptom(summary, result) for summary in current for result in summary.paths if result.failures]
     api = [Symptom(summary, result) for summary in current for result in summary.api if result.failures]
     # Agents see a repair at different moments. What has ended for one still gives the pattern that explains what
     # has yet to end for another. It says nothing about a fault that began after it.
     everything: list[Sequence[Symptom[Any]]] = [dns, paths, api]
-    starts = (s.result.since for area in everything for s in area if not s.result.ended and s.result.ever_passed)
-    began, forgotten = min(starts, default=0), facts.now - pace.REMEMBERED
-    dns, paths, api = (
-        [s for s in area if not s.result.ended or (s.result.ended > forgotten and s.result.last >= began - _AFTERMATH)]
-        for area in everything
-    )
+    if any(symptom.result.ended for area in everything for symptom in area):
+        results = (symptom.result for area in everything for symptom in area)
+        began = min((r.since for r in results if not r.ended and r.ever_passed), default=0) - _AFTERMATH
+        forgotten = facts.now - pace.REMEMBERED
+        dns, paths, api = (
+            [s for s in area if not s.result.ended or (s.result.ended > forgotten and s.result.last >= began)]
+            for area in everything
+        )
     return Case(
         facts,
         {summary.node: summary for summary in current if summary.network is Path.POD},
@@ -96,6 +101,13 @@ def _open(summaries: Iterable[Summary], facts: Facts) -> Case:
         paths,
         api,
     )
+
+
+def _dns(summary: Summary, agents: int) -> Sequence[Result[DnsCheck]]:
+    """Among thousands of agents, a few results stand for one whose every query fails."""
+    if agents > _CROWD and all(result.failures for result in summary.dns):
+        return summary.dns[:_ENOUGH]
+    return summary.dns
 
 
 def _limited(verdict: Verdict) -> Verdict:
@@ -108,8 +120,13 @@ def _limited(verdict: Verdict) -> Verdict:
 
 def _is_blip(verdict: Verdict) -> bool:
     """Requests to the API server are too rare to be judged by this."""
-    results = [symptom.result for symptom in verdict.rests_on if not isinstance(symptom.check, ApiCheck)]
-    return bool(results) and max(r.last for r in results) - min(r.since for r in results) < pace.LASTING
+    first, last = math.inf, -math.inf
+    for symptom in verdict.rests_on:
+        if not isinstance(symptom.check, ApiCheck):
+            first, last = min(first, symptom.result.since), max(last, symptom.result.last)
+            if last - first >= pace.LASTING:
+                return False
+    return first < math.inf
 
 
 def _lasting(verdict: Verdict, facts: Facts) -> Finding | None:

@@ -43,7 +43,7 @@ def counts(symptoms: Sequence[Symptom[Any]], noun: str) -> str:
     """Such as "27 of 30 queries failed (timeout)"."""
     failures = sum(symptom.result.failures for symptom in symptoms)
     attempts = sum(symptom.result.attempts for symptom in symptoms)
-    return f"{failures} of {attempts} {noun} failed ({some(str(symptom.result.reason) for symptom in symptoms)})"
+    return f"{failures} of {attempts} {noun} failed ({some(map(str, {symptom.result.reason for symptom in symptoms}))})"
 
 
 def describe(check: Check) -> str:

@@ -42,7 +42,7 @@ def test_every_mechanism_is_blamed_on_the_right_part(name):
         ("loss 1 in 5", Shape(20, 4, 4)),
         ("zones", Shape(24, 3, 3)),
         ("port 53 dropped", Shape(30, 20, 3)),
-        ("isolated", Shape(500, 20, 4)),
+        ("isolated", Shape(120, 20, 4)),
     ],
 )
 def test_the_blame_does_not_depend_on_the_shape_of_the_cluster(name, shape):

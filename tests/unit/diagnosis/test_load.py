@@ -40,7 +40,8 @@ def test_repeats_back_off_while_a_fault_lasts():
 
 def test_an_agent_with_news_all_the_time_keeps_to_the_pace_of_the_largest_cluster(monkeypatch):
     for name in ("heartbeat", "news_gap", "spread"):
-        monkeypatch.setattr(pace, name, lambda _, real=getattr(pace, name): real(5000))
+        at_most = getattr(pace, name)(5000)
+        monkeypatch.setattr(pace, name, lambda _, seconds=at_most: seconds)
 
     async def story(cluster):
         with cluster.suffering(Fault(lambda packet: API not in packet[:2] and chance(0.1))):

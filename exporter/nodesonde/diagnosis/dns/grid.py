@@ -7,13 +7,14 @@ from nodesonde.diagnosis.case import Case, Symptom
 from nodesonde.diagnosis.downstream import is_replica
 from nodesonde.diagnosis.weights import convincing, grouped
 from nodesonde.diagnosis.wording import some
-from nodesonde.model.checks import DnsCheck, NameKind, Style
+from nodesonde.model.checks import NODE_CACHE, VIP, DnsCheck, NameKind, Style
 from nodesonde.model.findings import CLUSTER
 from nodesonde.model.summary import Result
 
 DnsSymptom = Symptom[DnsCheck]
 
 _MOST_NAMED = 5
+_SPOKEN = {VIP: "the Service address", NODE_CACHE: "the node's cache"}
 _PLAIN = frozenset({NameKind.HEADLESS, NameKind.CLUSTER_IP, NameKind.EXTERNAL_NAME})
 
 
@@ -82,6 +83,11 @@ def places(case: Case, symptoms: Sequence[DnsSymptom]) -> Iterator[Place]:
             yield Place(CLUSTER, where, frozenset(by_node), list(symptoms))
     else:
         yield from (Place(f"node/{node}", f"on {node}", frozenset({node}), own) for node, own in sure.items())
+
+
+def servers(symptoms: Iterable[DnsSymptom]) -> str:
+    """Such as "coredns-0 and the Service address"."""
+    return some(_SPOKEN.get(server, server) for server in {symptom.check.server for symptom in symptoms})
 
 
 def elsewhere(case: Case, place: Place) -> tuple[str, ...]:

@@ -90,7 +90,7 @@ def _verdicts(case: Case, groups: Sequence[Sequence[DnsSymptom]]) -> Iterator[Ve
         passing = [one for one in grid.passes(case, nodes) if one.check.style is Style.DIRECT]
         others = {one.check.name for one in passing if grid.is_plain(one.check) and one.check.name not in names}
         evidence = [
-            f"From {some(nodes)}, at {some(s.check.server for s in own)}: {counts(own, 'queries')}.",
+            f"From {some(nodes)}, at {grid.servers(own)}: {counts(own, 'queries')}.",
             f"The same servers answer {some(others, 3)}." if others else "No other name was measured beside it.",
         ]
         size = own[0].check.size

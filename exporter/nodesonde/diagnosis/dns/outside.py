@@ -27,7 +27,7 @@ def upstream(case: Case) -> Iterator[Verdict]:
     good = {check.server for check in passing if check.name in names} - replicas
     cause, subject, wait = Cause.DNS_UPSTREAM_FAILING, CLUSTER, None
     summary = f"The upstream resolver fails for {some(names, 3)}; cluster names resolve."
-    evidence = [f"From {some(nodes)}, at {some(s.check.server for s in symptoms)}: {counts(symptoms, 'queries')}."]
+    evidence = [f"From {some(nodes)}, at {grid.servers(symptoms)}: {counts(symptoms, 'queries')}."]
     if len(replicas) == 1 and good:
         cause, subject, wait = Cause.DNS_SERVER_FAILING, replica_subject(case, min(replicas)), _CACHED_FOR
         summary = f"DNS replica {min(replicas)} cannot resolve external names; {some(good)} can."
@@ -56,7 +56,7 @@ def hijacked(case: Case) -> Iterator[Verdict]:
         f"Pods that look up {some((s.check.name for s in symptoms), 3)} get a wrong address from the search list.",
         (
             f"From {some(s.node for s in symptoms)}: {some((quote(s.result.detail) for s in symptoms), 3)}.",
-            "A libc tries that before the name itself, which has fewer dots than ndots.",
+            "The name has fewer dots than ndots, so a resolver tries it with each search domain first.",
         ),
         "Remove the wildcard record, or that domain from the nodes' search list. Until then, end the name with a dot.",
     )

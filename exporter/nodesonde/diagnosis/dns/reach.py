@@ -81,8 +81,9 @@ def _blocked(case: Case, place: grid.Place) -> Verdict:
     evidence = [
         f"To {some(s.check.server for s in place.symptoms)}: {counts(place.symptoms, 'queries')}.",
         *grid.elsewhere(case, place)[: not inside],
-        "Other traffic from there to pods on other nodes passes.",
     ]
+    if any(any(symptom.summary.peers.values()) for symptom in place.symptoms):
+        evidence.append("The probes of other ports show no cut between pods that would explain it.")
     if inside:
         evidence.append(f"Nor do other nodes reach {some(s.check.server for s in inside)}, which runs there.")
     finding = Finding(
@@ -135,7 +136,7 @@ def _in_front(server: str, place: grid.Place, controls: tuple[str, ...]) -> Find
         Severity.CRITICAL,
         f"{what} fails {place.where}, while every replica answers.",
         (f"{what}: {counts(place.symptoms, 'queries')}.", *controls),
-        f"Read the log of {suspect} there, and restart it: "
+        f"On that node, read the log of {suspect} and restart it. Find its pod with "
         + command("kubectl", "get", "pods", "-A", "--field-selector", f"spec.nodeName={min(place.nodes)}"),
     )
 

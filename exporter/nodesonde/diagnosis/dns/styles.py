@@ -28,7 +28,7 @@ def tcp_blocked(case: Case) -> Iterator[Verdict]:
             Severity.CRITICAL if cut_short else Severity.WARNING,
             f"DNS over TCP fails {place.where}, so answers too large for UDP cannot be completed.",
             (
-                f"Over TCP, at {some(s.check.server for s in place.symptoms)}: {counts(place.symptoms, 'queries')}.",
+                f"Over TCP, at {grid.servers(place.symptoms)}: {counts(place.symptoms, 'queries')}.",
                 "The same servers answer the same name over UDP.",
                 *([f"The answer for {some(cut_short, 3)} is truncated, and needs TCP."] if cut_short else []),
                 *grid.elsewhere(case, place),
@@ -44,7 +44,7 @@ def query_type(case: Case) -> Iterator[Verdict]:
         alone = [symptom for symptom in place.symptoms if symptom.check.style is Style.OTHER_TYPE]
         paired = [symptom for symptom in place.symptoms if symptom.check.style is Style.PAIR]
         what = (
-            f"{alone[0].check.qtype} queries fail" if alone else "Of an A and an AAAA query sent together, one is lost"
+            f"{alone[0].check.qtype} queries fail" if alone else "One of two queries sent together (A and AAAA) is lost"
         )
         finding = Finding(
             Cause.DNS_QUERY_TYPE_FAILING,

@@ -103,7 +103,9 @@ def _host_symptoms(case: Case, scope: Scope) -> list[Symptom[PathCheck]]:
 
 def _caused_by(case: Case, scope: Scope) -> list[Symptom[Any]]:
     crosses = partial(scope.crosses, case)
-    ours = [s for s in case.paths if s.check.family is scope.family and crosses(s.node, s.check.peer)]
+    ours = [s for s in case.paths if s.check.family is scope.family]
+    if scope.kind != "cluster":
+        ours = [symptom for symptom in ours if crosses(symptom.node, symptom.check.peer)]
     return [*ours, *dns_across(case, crosses)]
 
 
@@ -118,7 +120,7 @@ def _cut(case: Case, scope: Scope, hosts: Sequence[Symptom[PathCheck]]) -> Findi
             "The nodes' own addresses have never answered here, so the overlay cannot be told from what is under it."
         )
     evidence = [f"{scope.listing}, TCP and UDP: {counts(scope.symptoms, 'probes')}.", under, scope.control]
-    if one_way := _reverse_works(case, scope):
+    if one_way := scope.kind != "cluster" and _reverse_works(case, scope):
         evidence.insert(1, "Connections in the other direction work.")
     if lost := dns_across(case, partial(scope.crosses, case)):
         evidence.append(f"DNS suffers from it on {some(s.node for s in lost)}: {counts(lost, 'queries')}.")
@@ -134,7 +136,7 @@ def _cut(case: Case, scope: Scope, hosts: Sequence[Symptom[PathCheck]]) -> Findi
         summary = f"The pod network is down {scope.where}, while the nodes themselves reach each other."
     elif scope.kind != "path" and not underlay_works:
         cause, advice = Cause.NODE_ISOLATED, "Look at the node's firewall, security group and routes."
-        summary = f"Nothing gets through {scope.where}, though Kubernetes shows no node as NotReady for it."
+        summary = f"Nothing gets through {scope.where}, though Kubernetes shows the nodes as Ready."
     return Finding(cause, scope.subject, Severity.CRITICAL, summary, tuple(evidence), _next_step(scope, advice))
 
 

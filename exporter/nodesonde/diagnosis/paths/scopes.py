@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import Literal
 
 from nodesonde.diagnosis.case import Case, Symptom
@@ -18,7 +20,7 @@ Bad = Mapping[Link, Sequence[Symptom[PathCheck]]]
 _MOST_NAMED = 5
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Scope:
     kind: Literal["cluster", "zone", "node", "path"]
     names: tuple[str, ...]
@@ -34,15 +36,15 @@ class Scope:
             CLUSTER if self.kind == "cluster" else "/".join((self.kind, *self.names[: 2 if self.kind == "path" else 1]))
         )
 
-    @property
+    @cached_property
     def symptoms(self) -> list[Symptom[PathCheck]]:
         return [symptom for symptoms in self.bad.values() for symptom in symptoms]
 
-    @property
+    @cached_property
     def both_ways(self) -> bool:
         return any((end, start) in self.bad for start, end in self.bad)
 
-    @property
+    @cached_property
     def where(self) -> str:
         """Such as "between n3 and other nodes"."""
         first, rest = (self.names or ("",))[0], some(self.names[1:])
@@ -58,7 +60,10 @@ class Scope:
 
     @property
     def listing(self) -> str:
-        return f"{some(f'{start} -> {end}' for start, end in self.bad)} over {self.family.replace('ip', 'IP')}"
+        shown = [f"{start} -> {end}" for start, end in islice(self.bad, _MOST_NAMED)]
+        more = len(self.bad) - len(shown)
+        paths = f"{', '.join(shown)} and {more} more" if more else some(shown)
+        return f"{paths} over {self.family.replace('ip', 'IP')}"
 
     @property
     def control(self) -> str:
@@ -70,14 +75,14 @@ class Scope:
 
     def crosses(self, case: Case, start: str, end: str) -> bool:
         """Whether traffic between the two goes through it, also if no agent probes that pair."""
-        if start == end:
-            return False
+        if self.kind == "cluster" or start == end:
+            return self.kind == "cluster"
         if self.kind == "zone":
             zones = {zone_of(case, start), zone_of(case, end)}
             return len(zones) == 2 and self.names[0] in zones and zones <= set(self.names)
         if self.kind == "node":
             return self.names[0] in (start, end)
-        return self.kind == "cluster" or (start, end) in self.bad
+        return (start, end) in self.bad
 
 
 def zone_of(case: Case, name: str) -> str:
