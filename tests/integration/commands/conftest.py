@@ -1,11 +1,14 @@
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from tests.lab.apiserver import bare_control_plane
 from tests.lab.objects import make
 from tests.stage import Stage
+
+HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="package")
@@ -22,7 +25,7 @@ def api():
 @pytest.fixture(scope="package", autouse=True)
 def endings(request):
     """Plays the chosen stories on a control plane of their own, while the other tests run."""
-    chosen = (getattr(item, "callspec", None) for item in request.session.items if item.path.parent == request.path)
+    chosen = (getattr(item, "callspec", None) for item in request.session.items if item.path.parent == HERE)
     stories = [call.params["story"] for call in chosen if call and "story" in call.params]
     if not stories:
         yield {}
