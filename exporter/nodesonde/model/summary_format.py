@@ -49,18 +49,21 @@ def decode(text: str | bytes) -> Summary:
         raw = json.loads(text)
         if raw["v"] != VERSION:
             raise UnreadableSummaryError(f"it has format {_number(raw['v']):g}, and this release reads {VERSION}")
+        network = Path(raw.get("network", "pod"))
+        # Diagnosis reads a node's DNS results beside its pod-network summary, so only that one may have any.
+        dns = raw.get("dns", ()) if network is Path.POD else ()
         return Summary(
             node=_text(raw["node"]),
             written_at=_number(raw["at"]),
             heartbeat=min(_number(raw["heartbeat"]), 3600),
-            network=Path(raw.get("network", "pod")),
+            network=network,
             version=_text(raw.get("version", "")),
             dns_service=_text(raw.get("dns_service", "")),
             servers={_text(name): _text(node) for name, node in raw.get("servers", {}).items()},
             peers=dict(_known(raw.get("peers", {}).items(), lambda row: (Family(row[0]), tuple(map(_text, row[1]))))),
             peer_port=int(_number(raw.get("peer_port", 0))),
             ports=tuple(map(_text, raw.get("ports", ()))),
-            dns=_known(raw.get("dns", ()), lambda row: _result(_dns_check(*row[0][:7]), row)),
+            dns=_known(dns, lambda row: _result(_dns_check(*row[0][:7]), row)),
             paths=_known(raw.get("paths", ()), lambda row: _result(_path_check(*row[0][:6]), row)),
             api=_known(raw.get("api", ()), lambda row: _result(ApiCheck(Action(row[0][0]), _text(row[0][1])), row)),
             notices=_known(raw.get("notices", ()), _notice),

@@ -23,7 +23,7 @@ FULL = Summary(
     node="n1",
     written_at=NOW,
     heartbeat=20,
-    network=Path.HOST,
+    network=Path.POD,
     version="0.1.0",
     dns_service="kube-system/kube-dns",
     servers={"dns-a": "n2", "vip": ""},
@@ -47,6 +47,11 @@ FULL = Summary(
 
 def test_a_summary_of_format_1_is_read_whole():
     assert asdict(decode(GOLDEN)) == asdict(FULL)
+
+
+def test_a_host_network_agents_summary_has_no_dns_results():
+    read = decode(json.dumps(json.loads(GOLDEN) | {"network": "host"}))
+    assert asdict(read) == asdict(replace(FULL, network=Path.HOST, dns=()))
 
 
 def test_what_is_written_is_read_back():
@@ -107,7 +112,7 @@ oddities = st.sampled_from([None, True, -1, 0, 0.5, 1e10, 1e400, 10**400, "", "/
 @settings(max_examples=max(300, settings().max_examples))
 @given(st.data())
 def test_a_damaged_summary_is_refused_or_can_be_written_and_diagnosed(data):
-    raw = json.loads(GOLDEN) | {"network": "pod"}
+    raw = json.loads(GOLDEN)
     for holder, key in data.draw(st.lists(st.sampled_from(list(_places(raw))), min_size=1, max_size=2)):
         holder[key] = data.draw(oddities)
     try:
