@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -119,7 +120,8 @@ def test_the_page_is_utf_8_in_any_locale(stage):
 def test_a_missing_right_is_named(stage, has, lacks):
     kubeconfig = account(stage.api, f"no-{lacks}", [(["daemonsets", "configmaps", has], ["get", "list"])])
     line = complaint(stage.diagnose(KUBECONFIG=kubeconfig))
-    assert f"you lack the right to list {lacks}" in line
+    # It lacks both, and asks for both at once.
+    assert re.search(f"you lack the right to (get|list) {lacks} ", line)
 
 
 def test_check_asks_again_when_another_request_replaced_its_own_and_prints_the_answer(stage):
