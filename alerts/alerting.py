@@ -144,9 +144,9 @@ AGENTS = (
         "NodesondeAgentsCannotPublish",
         _unexplained(
             f"count by ({INSTALLATION}) (\n"
-            "  max_over_time(nodesonde_agent_summary_published[5m]) == 0\n"
-            "  and nodesonde_agent_summary_published offset 5m == 0\n"
-            "  and nodesonde_agent_summary_published == 0\n)",
+            "  max_over_time(nodesonde_agent_published[5m]) == 0\n"
+            "  and nodesonde_agent_published offset 5m == 0\n"
+            "  and nodesonde_agent_published == 0\n)",
             "pods",
         ),
         "5m",

@@ -33,7 +33,7 @@ def dashboard() -> Dashboard:
         figure(
             "Agents that cannot publish",
             "Above 0 if an agent on this node could not write its Lease to the API server.",
-            f"sum(1 - {select('agent_summary_published', NODE)})",
+            f"sum(1 - {select('agent_published', NODE)})",
             Scale("none", ((0, "green"), (1, "red"))),
         ),
         matrix(

@@ -60,11 +60,11 @@ tests:
   - name: agents that cannot write their Lease alert together
     interval: 1m
     input_series:
-      - series: nodesonde_agent_summary_published{source_node="n1"}
+      - series: nodesonde_agent_published{source_node="n1"}
         values: 1x4 0x15
-      - series: nodesonde_agent_summary_published{source_node="n2"}
+      - series: nodesonde_agent_published{source_node="n2"}
         values: 1x4 0x15
-      - series: nodesonde_agent_summary_published{source_node="n3"}
+      - series: nodesonde_agent_published{source_node="n3"}
         values: 1x20
     alert_rule_test:
       - {alertname: NodesondeAgentsCannotPublish, eval_time: 14m}

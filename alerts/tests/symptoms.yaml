@@ -159,7 +159,7 @@ tests:
         values: 1x40
       - series: nodesonde_diagnosis_timestamp_seconds
         values: 0+30x9 270 270 360+30x28
-      - series: nodesonde_agent_summary_published
+      - series: nodesonde_agent_published
         values: 1x9 0 0 1x28
       # Three nodes in turn fail for a minute at the same server, with quick repeats.
       - series: nodesonde_dns_queries_total{source_node="n1", server="vip"}

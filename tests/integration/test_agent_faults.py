@@ -295,7 +295,7 @@ def test_while_the_api_server_is_away_probing_goes_on_and_afterwards_it_recovers
     targets = agent.summary().servers, agent.summary().peers
     box.plane.stop()
     try:
-        eventually(lambda: not agent.total("nodesonde_agent_summary_published"))
+        eventually(lambda: not agent.total("nodesonde_agent_published"))
         wait_for_more(agent, QUERIES)
         wait_for_more(agent, PROBES)
         assert agent.get("/healthz") == agent.get("/readyz") == "ok\n"

@@ -66,7 +66,7 @@ AGENT = Metric(
     "agent_info", "gauge", "1, with the node's zone and the agent's network.", ("source_zone", "source_network")
 )
 LOOP_LAG = Metric("agent_lag_seconds", "gauge", "The longest that the agent was lately kept from running.")
-PUBLISHED = Metric("agent_summary_published", "gauge", "1 if the last write of the agent's Lease worked.")
+PUBLISHED = Metric("agent_published", "gauge", "1 if the last write of the agent's Lease worked.")
 
 FINDING = Metric(
     "finding",

@@ -212,9 +212,9 @@ groups:
   - alert: NodesondeAgentsCannotPublish
     expr: |-
       count by (cluster, namespace) (
-        max_over_time(nodesonde_agent_summary_published[5m]) == 0
-        and nodesonde_agent_summary_published offset 5m == 0
-        and nodesonde_agent_summary_published == 0
+        max_over_time(nodesonde_agent_published[5m]) == 0
+        and nodesonde_agent_published offset 5m == 0
+        and nodesonde_agent_published == 0
       )
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"pods|network"}[5m])
