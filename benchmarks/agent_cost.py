@@ -73,6 +73,8 @@ def rows(small: Footprint, large: Footprint) -> list[Row]:
     load = f"{len(fleet.peers[fleet.busiest])} peers, probed by {len(fleet.probers[fleet.busiest])}"
     most_woken = max(Counter(name for names in fleet.watched.values() for name in names).values())
     counted = f"derived; {large.requests} counted in {window} s, {large.watches} watches open"
+    lifetime = mean(watch._LIFETIME)
+    quiet = min(lifetime, watch.SILENCE)
     return [
         at_most(f"Agent's memory, {few}", small.resident_mib, 64, "MiB"),
         at_most(f"Agent's memory, {many} and {len(fleet.replicas)} DNS replicas", large.resident_mib, 64, "MiB"),
@@ -81,7 +83,8 @@ def rows(small: Footprint, large: Footprint) -> list[Row]:
         at_most(f"Agent's CPU, {many}", large.millicores, 10, "millicores", note=load),
         at_most(f"Agent's series, {few}", small.series, 400, digits=0),
         at_most(f"Agent's series, {many}", large.series, 400, digits=0),
-        at_most(f"Agent's API requests, {many}", _long_run_rate(large), 0.02, "a second", 4, counted),
+        at_most(f"Agent's API requests, {many}", _long_run_rate(large, lifetime), 0.02, "a second", 4, counted),
+        at_most("The same if no watch gets bookmarks", _long_run_rate(large, quiet), 0.02, "a second", 4, "derived"),
         Row(
             f"Agents that a joining node wakes, {many}",
             f"{most_woken} (derived; confirmed for {large.woken} real agents)",
@@ -154,11 +157,11 @@ def _open_watches(cluster: Cluster) -> int:
     return round(cluster.api_metric("apiserver_longrunning_requests", verb="WATCH"))
 
 
-def _long_run_rate(footprint: Footprint) -> float:
+def _long_run_rate(footprint: Footprint, watch_lasts: float) -> float:
     """Most of these come once in many minutes, so no window that is short enough to wait for would hold them."""
     nodes = footprint.fleet.size
     heartbeats = 1 / (pace.heartbeat(nodes) * 0.95)
     creates = Settings().pods.creates_per_second * api._STEADY_SHARE / nodes
     connections = 1 / nodes
-    renewals = footprint.watches / mean(watch._LIFETIME)
+    renewals = footprint.watches / watch_lasts
     return heartbeats + creates + connections + renewals + 1 / mean(neighbourhood._RECOUNT_AFTER)
