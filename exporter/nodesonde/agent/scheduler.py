@@ -13,7 +13,7 @@ import structlog
 from nodesonde.agent.budget import Budget
 from nodesonde.agent.lag import Lag
 from nodesonde.agent.tally import Tally
-from nodesonde.model.checks import ApiCheck, Check
+from nodesonde.model.checks import ApiCheck, Check, DnsCheck
 from nodesonde.model.observations import Observation, Reason
 from nodesonde.model.pace import REMEMBERED
 
@@ -21,6 +21,7 @@ _QUICK_GAP = 0.6
 _SLOTS = 5  # Checks run in this many batches an interval: waking up costs more than a probe does.
 _TURN = 0.005
 _MOST_RETIRED = 48
+_DOUBT = 3.0
 
 log = structlog.get_logger()
 
@@ -74,6 +75,7 @@ class Scheduler:
         self._retired: dict[str, list[tuple[float, Tally[Any]]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._wake = asyncio.Event()
+        self._doubting = False
 
     def plan(self, area: str, jobs: Iterable[Job]) -> None:
         """Makes these the area's jobs. Those that it had keep their history and their place in time."""
@@ -190,7 +192,10 @@ class Scheduler:
     def _count(self, entry: _Entry, seen: Observation) -> None:
         tally = entry.tally
         was_open, was_reportable, was_solid = tally.open, tally.reportable, tally.rate > 0.8
+        was_cut = tally.solid
         tally.add(seen, self._now())
+        if was_cut and not tally.open and not isinstance(tally.check, ApiCheck):
+            self._doubt_lost_queries()
         if not was_open and not tally.open:
             return
         if not was_open:
@@ -204,9 +209,30 @@ class Scheduler:
         self._wake.set()
         self._on_change()
 
+    def _doubt_lost_queries(self) -> None:
+        """One repair ends many runs. The budget for queries would end them one by one, and the last few could look
+        like any cause. So each is asked again, and those that have not failed a moment later are over.
+        """
+        if self._doubting:
+            return
+        self._doubting = True
+        self._loop.call_later(_DOUBT, self._end_doubted)
+        for entry in self._entries():
+            if isinstance(entry.tally.check, DnsCheck) and entry.tally.reason not in (None, Reason.HIJACKED):
+                entry.tally.doubted, entry.quick, entry.not_before = True, max(entry.quick, 1), 0
+
+    def _end_doubted(self) -> None:
+        self._doubting = False
+        for entry in self._entries():
+            if entry.tally.doubted and not entry.running:
+                entry.tally.retire(self._now())
+                entry.quick = 0
+            entry.tally.doubted = False
+        self._on_change()
+
 
 def _reserve(entry: _Entry) -> float:
     """Half the budget is kept from checks that are known to fail, for the controls and for seeing the repair."""
     tally = entry.tally
-    known = tally.open and tally.failures + entry.running >= 3 and not tally.streak
+    known = tally.open and tally.failures + entry.running >= 3 and not tally.streak and not tally.doubted
     return entry.job.budget.capacity / 2 if known and not isinstance(tally.check, ApiCheck) else 0

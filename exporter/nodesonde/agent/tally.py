@@ -27,6 +27,8 @@ class Tally(Generic[C]):
         self.failures = 0
         self.streak = 0
         self.since = 0.0
+        self.doubted = False
+        """Something else was repaired since it last failed, and may well have been its cause."""
         self._last = 0.0
         self._seen_at = 0.0
         self._unit = 1
@@ -72,6 +74,8 @@ class Tally(Generic[C]):
         self._seen_at = now
         self._unit = max(self._unit, seen.sent)
         lost = seen.lost if seen.sent > 1 else seen.sent if seen.reason else 0
+        if lost and self._was_repaired(seen, now):
+            self._end(now)
         if seen.reason and (lost or self.open):
             self._fail(seen, seen.reason, lost, now)
         elif seen.sent:
@@ -92,8 +96,12 @@ class Tally(Generic[C]):
         passes = sum(trouble[0] <= at <= trouble[1] for at in self._passes)
         return Result(self.check, passes, seconds=self._passed_in) if passes and not self.open else None
 
+    @property
+    def solid(self) -> bool:
+        return self.failures > max(3 * self._unit, 0.8 * self.attempts)
+
     def retire(self, now: float) -> bool:
-        """Ends its run, since the check is no longer made. Gives whether it still explains other checks."""
+        """Ends its run, without waiting for passes. Gives whether it still explains other checks."""
         if self.open:
             self._end(now)
         return bool(self._ended) or (isinstance(self.check, DnsCheck) and self.check.kind is NameKind.CONTROL)
@@ -105,7 +113,7 @@ class Tally(Generic[C]):
             self.since, self.streak = now - seen.seconds, 0
         self.attempts += self.streak + seen.sent
         self.failures += lost
-        self.streak, self._last = 0, now
+        self.streak, self._last, self.doubted = 0, now, False
         # Older reasons fade, so that a fault which changes its nature is soon known by the new one.
         self._reasons = Counter({known: weight * 2 // 3 for known, weight in self._reasons.items()})
         self._reasons[reason] += 100
@@ -113,6 +121,15 @@ class Tally(Generic[C]):
         self._examples[reason] = longest if longest and longest.seconds > seen.seconds else seen
         if self.attempts > _WINDOW * self._unit:
             self.attempts, self.failures = (self.attempts + 1) // 2, (self.failures + 1) // 2
+
+    def _was_repaired(self, seen: Observation, now: float) -> bool:
+        """Whether this failure is another fault's, which came before enough passes had ended the last one's run."""
+        if not self.reportable or not self.streak or isinstance(self.check, ApiCheck):
+            return False
+        total = self.failures == self.attempts > 3 * self._unit
+        if now - self._last > LASTING:
+            return total or seen.reason is not self.reason
+        return total and self.streak > self._unit
 
     def _hangs(self) -> bool:
         return any(example.seconds >= HANGING for example in self._examples.values())

@@ -1,11 +1,11 @@
 """Sets aside the symptoms of ordinary change, and of agents that are in no state to measure or answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from nodesonde.diagnosis.case import Case, Rule, Verdict
+from nodesonde.diagnosis.case import Case, Rule, Symptom, Verdict
 from nodesonde.diagnosis.downstream import all_about, dns_across
 from nodesonde.diagnosis.weights import grouped
-from nodesonde.model.checks import Path, Test
+from nodesonde.model.checks import Path, PathCheck, Test
 from nodesonde.model.observations import Reason
 from nodesonde.model.summary import Topic
 
@@ -21,9 +21,19 @@ def nodes_coming_and_going(case: Case) -> Iterator[Verdict]:
         return
     mentioned = {symptom.check.peer for symptom in case.paths}
     mentioned |= {node for summary in case.summaries.values() for node in summary.servers.values() if node}
-    unsettled = {name for name, node in facts.nodes.items() if not node.ready or facts.now - node.ready_since < JOINING}
-    if nodes := unsettled | facts.fading | (mentioned - facts.nodes.keys()):
-        yield Verdict(None, absorbs=all_about(case, nodes))
+    not_ready = {name for name, node in facts.nodes.items() if not node.ready}
+    if going := not_ready | facts.fading | (mentioned - facts.nodes.keys()):
+        yield Verdict(None, absorbs=all_about(case, going))
+    new = {name for name, node in facts.nodes.items() if facts.now - node.ready_since < JOINING}
+    about = grouped(case.paths if new else (), lambda s: s.node if s.node in new else s.check.peer)
+    if coming := {node for node in new if not _had_joined(case, node, about.get(node, ()))}:
+        yield Verdict(None, absorbs=all_about(case, coming))
+
+
+def _had_joined(case: Case, node: str, symptoms: Sequence[Symptom[PathCheck]]) -> bool:
+    """Whether its failing paths have worked since it became Ready. Then it has a fault like any other node."""
+    ready_since = case.facts.nodes[node].ready_since
+    return bool(symptoms) and all(s.result.ever_passed and s.result.since > ready_since for s in symptoms)
 
 
 def starved_agents(case: Case) -> Iterator[Verdict]:

@@ -12,6 +12,7 @@ from nodesonde.diagnosis import (
     canaries,
     change,
     dns,
+    history,
     notices,
     paths,
     unexplained,
@@ -24,10 +25,9 @@ from nodesonde.model.facts import Facts
 from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.summary import Result, Summary
 
+_OF_PROBES = (*change.RULES, *paths.RULES, *dns.RULES)
 RULES: tuple[Rule, ...] = (
-    *change.RULES,
-    *paths.RULES,
-    *dns.RULES,
+    *_OF_PROBES,
     *notices.RULES,
     *api_server.RULES,
     *admission.RULES,
@@ -40,7 +40,6 @@ RULES: tuple[Rule, ...] = (
 
 _CROWD = 1000
 _ENOUGH = 4
-_AFTERMATH = 15.0  # A check can time out this long after the last failure of its cause was seen.
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +51,8 @@ class Diagnosis:
 
 
 def diagnose(summaries: Iterable[Summary], facts: Facts) -> Diagnosis:
-    case = _open(summaries, facts)
+    current = sorted((summary for summary in summaries if speaks(summary, facts)), key=lambda summary: summary.node)
+    case = _present(current, facts)
     settling = pace.settling(facts.interval, len(case.summaries))
     shown: dict[tuple[Cause, str], Finding] = {}
     pending: list[Finding] = []
@@ -62,7 +62,8 @@ def diagnose(summaries: Iterable[Summary], facts: Facts) -> Diagnosis:
             if (finding := _lasting(verdict, facts)) is None:
                 continue
             wait = verdict.wait if verdict.wait is not None else settling if verdict.rests_on else 0
-            if (wait and facts.now - finding.since < wait) or _is_blip(verdict):
+            too_new = wait and facts.now - finding.since < wait
+            if too_new or _is_blip(verdict):
                 pending.append(finding)
             else:
                 shown[finding.key] = _merged(shown.get(finding.key), finding)
@@ -77,22 +78,31 @@ def speaks(summary: Summary, facts: Facts) -> bool:
     return summary.is_current(facts.now) and (node.ready if node else not facts.nodes)
 
 
-def _open(summaries: Iterable[Summary], facts: Facts) -> Case:
-    current = sorted((summary for summary in summaries if speaks(summary, facts)), key=lambda summary: summary.node)
+def _present(current: Sequence[Summary], facts: Facts) -> Case:
+    case = _open(current, facts)
+    if not (gone := history.bygones(case, _repaired)):
+        return case
+    results, touched = {id(symptom.result) for symptom in gone}, {symptom.summary for symptom in gone}
+    return _open([history.without(summary, results) if summary in touched else summary for summary in current], facts)
+
+
+def _repaired(case: Case) -> set[Symptom[Any]]:
+    explained: set[Symptom[Any]] = set()
+    for rule in _OF_PROBES:
+        verdicts = [_limited(verdict) for verdict in rule(case)]
+        explained.update(s for verdict in verdicts if _is_over(verdict) for s in (*verdict.rests_on, *verdict.absorbs))
+        case = _without(case, verdicts)
+    return explained
+
+
+def _is_over(verdict: Verdict) -> bool:
+    return bool(verdict.rests_on) and all(symptom.result.ended for symptom in verdict.rests_on)
+
+
+def _open(current: Sequence[Summary], facts: Facts) -> Case:
     dns = [Symptom(summary, result) for summary in current for result in _dns(summary, len(current)) if result.failures]
     paths = [Symptom(summary, result) for summary in current for result in summary.paths if result.failures]
     api = [Symptom(summary, result) for summary in current for result in summary.api if result.failures]
-    # Agents see a repair at different moments. What has ended for one still gives the pattern that explains what
-    # has yet to end for another. It says nothing about a fault that began after it.
-    everything: list[Sequence[Symptom[Any]]] = [dns, paths, api]
-    if any(symptom.result.ended for area in everything for symptom in area):
-        results = (symptom.result for area in everything for symptom in area)
-        began = min((r.since for r in results if not r.ended and r.ever_passed), default=0) - _AFTERMATH
-        forgotten = facts.now - pace.REMEMBERED
-        dns, paths, api = (
-            [s for s in area if not s.result.ended or (s.result.ended > forgotten and s.result.last >= began)]
-            for area in everything
-        )
     return Case(
         facts,
         {summary.node: summary for summary in current if summary.network is Path.POD},
@@ -112,10 +122,11 @@ def _dns(summary: Summary, agents: int) -> Sequence[Result[DnsCheck]]:
 
 def _limited(verdict: Verdict) -> Verdict:
     """A cause that is over does not account for what goes on failing."""
-    if not verdict.rests_on or not all(symptom.result.ended for symptom in verdict.rests_on):
+    if not _is_over(verdict):
         return verdict
-    until = max(symptom.result.last for symptom in verdict.rests_on) + _AFTERMATH
-    return replace(verdict, absorbs=[symptom for symptom in verdict.absorbs if symptom.result.last <= until])
+    last = max(symptom.result.last for symptom in verdict.rests_on)
+    caused = [s for s in verdict.absorbs if s.result.since <= last + 5 and s.result.last <= last + history.AFTERMATH]
+    return replace(verdict, absorbs=caused)
 
 
 def _is_blip(verdict: Verdict) -> bool:
@@ -132,7 +143,7 @@ def _is_blip(verdict: Verdict) -> bool:
 def _lasting(verdict: Verdict, facts: Facts) -> Finding | None:
     finding = verdict.finding
     if finding and verdict.rests_on:
-        if all(symptom.result.ended for symptom in verdict.rests_on):
+        if _is_over(verdict):
             return None
         finding = replace(finding, since=min(symptom.result.since for symptom in verdict.rests_on))
     node = facts.nodes.get(finding.subject.removeprefix("node/")) if finding and "node/" in finding.subject else None

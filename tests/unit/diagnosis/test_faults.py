@@ -78,6 +78,28 @@ def test_a_fault_right_after_the_repair_of_another_is_not_taken_for_it():
     assert simulate(Shape(hosts=("n1", "n3")), 1, story) == []
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("isolated", "overlay", "one way dropped", "MTU", "loss 1 in 5"),
+        ("port 53 dropped", "DNS Service dropped", "replica 300 ms", "replica SERVFAIL", "upstream silent", "wildcard"),
+    ],
+)
+def test_each_fault_that_begins_as_soon_as_the_last_has_cleared_gets_only_its_own_name(names):
+    async def story(cluster):
+        problems = []
+        for name in names:
+            problems += (await suffer(cluster, INCIDENTS[name], held=2, afterwards=0))[1]
+            for _ in range(30):
+                ((_, found),) = await cluster.watch(2)
+                problems += found - {INCIDENTS[name].finding}
+                if not found:
+                    break
+        return problems
+
+    assert simulate(Shape(hosts=("n1", "n2")), 1, story) == []
+
+
 def test_with_two_nodes_a_cut_is_pinned_on_neither():
     (finding,) = steady_findings(Shape(2), 1, lambda _: Fault(lambda packet: at(packet, "n2")))
     assert (finding.cause, finding.subject) == (Cause.PATH_BLOCKED, "path/n1/n2")
