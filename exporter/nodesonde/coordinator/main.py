@@ -1,6 +1,7 @@
 """Wires the coordinator together. Every replica diagnoses and serves the page; only the leader acts and alerts."""
 
 import asyncio
+import gc
 import time
 from dataclasses import replace
 from functools import partial
@@ -49,6 +50,15 @@ async def run(settings: Settings, identity: Identity) -> None:
     registry = Registry(catalogue.COORDINATOR_METRICS, "coordinator")
     async with Client(await credentials.find(), lambda: registry.count(catalogue.API_REQUESTS)) as client:
         await Coordinator(settings, identity, client, registry).run()
+
+
+def _diagnose_uncollected(current: list[Summary], facts: Facts) -> Diagnosis:
+    """Each symptom is an object, and none is garbage until the end. Collecting meanwhile took a quarter of the time."""
+    gc.disable()
+    try:
+        return diagnose(current, facts)
+    finally:
+        gc.enable()
 
 
 class Coordinator:
@@ -173,7 +183,7 @@ class Coordinator:
         )
         began = time.monotonic()
         # In a thread, so that neither a scrape nor the renewal of the Lease waits for a large cluster's diagnosis.
-        diagnosis = await asyncio.to_thread(diagnose, current, facts)
+        diagnosis = await asyncio.to_thread(_diagnose_uncollected, current, facts)
         self._docket.update(diagnosis.findings, facts.now, told.since)
         self._diagnosed = replace(diagnosis, findings=self._docket.findings), facts, time.monotonic() - began
         self._summaries, self._diagnosed_at = current, began

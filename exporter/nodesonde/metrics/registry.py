@@ -8,6 +8,7 @@ from prometheus_client.metrics import MetricWrapperBase
 
 from nodesonde import __version__
 from nodesonde.metrics.catalogue import BUILD, PREFIX, Metric
+from nodesonde.metrics.exposition import Exposition
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -19,6 +20,7 @@ class Registry:
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         self._fixed = dict(fixed or {})
         self._registry = prometheus.CollectorRegistry()
+        self._exposition = Exposition()
         self._process = prometheus.ProcessCollector(registry=None)
         self._registry.register(self)
         # A family is made on first use: one without labels would otherwise claim a 0 that nobody measured.
@@ -51,7 +53,7 @@ class Registry:
             self.set(metric, value, *labels)
 
     def render(self) -> bytes:
-        return prometheus.generate_latest(self._registry)
+        return self._exposition.render(self._registry.collect())
 
     def collect(self) -> Iterator[prometheus.Metric]:
         """The standard process metrics, with the fixed labels that every series here has."""

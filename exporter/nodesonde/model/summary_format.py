@@ -151,6 +151,7 @@ def _known(rows: Iterable[Any], read: Callable[[Any], T]) -> tuple[T, ...]:
     return tuple(known)
 
 
+@lru_cache(maxsize=1024)
 def _text(value: object) -> str:
     if not isinstance(value, str) or len(value) > MAX_DETAIL:
         raise TypeError(value)
@@ -158,6 +159,8 @@ def _text(value: object) -> str:
     return sys.intern(value if value.isascii() else value.encode(errors="replace").decode())
 
 
+# Times are whole seconds and counts are small, so the results of all nodes can share a few floats.
+@lru_cache(maxsize=4096)
 def _number(value: Any) -> float:
     if not 0 <= value < _LARGEST:
         raise TypeError(value)

@@ -25,12 +25,23 @@ _REASONS = {
 _FIELDS = {"A": (1, "addr"), "AAAA": (28, "addr"), "SRV": (33, "port"), "CNAME": (5, "cname")}
 
 
+class _OnTheLoop(aiodns.DNSResolver):
+    """aiodns has this mode only as a fallback. Its default, a thread, costs two more wake-ups for each query."""
+
+    def _make_channel(self, **options: Any) -> tuple[bool, pycares.Channel]:
+        return False, pycares.Channel(sock_state_cb=self._sock_state_cb, timeout=self._timeout, **options)
+
+    def _start_timer(self) -> None:
+        """aiodns would look for a timeout only once a second."""
+        self._timer = self.loop.call_later(self._timeout + 0.005, self._timer_cb)
+
+
 class SteadyResolver:
-    """One query at a time, since the server is a setting of the whole resolver. Each costs a thread."""
+    """One query at a time, since the server is a setting of the whole resolver."""
 
     def __init__(self, timeout: float) -> None:
         self.busy = False
-        self._resolver = aiodns.DNSResolver(["127.0.0.1"], timeout=timeout, tries=1, flags=_FLAGS)
+        self._resolver = _OnTheLoop(["127.0.0.1"], timeout=timeout, tries=1, flags=_FLAGS)
 
     async def ask(self, address: str, port: int, name: str, qtype: str) -> Answer:
         self.busy = True
