@@ -7,15 +7,21 @@ PYTEST := $(BIN)/pytest $(if $(K),-k '$(K)')
 NAMESPACE ?= nodesonde
 
 .NOTPARALLEL:
-.PHONY: help demo test lint unit integration cluster dual-stack incidents faults soak bench generate lock deploy root tools
+.PHONY: help demo test lint unit integration cluster dual-stack stages incidents faults soak bench generate lock deploy root tools
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
 
 demo: root $(VENV) ## Start a local cluster, break it, and see the cause named (root)
 	@$(BIN)/python -m tests.lab demo
 
-test: root tools lint unit integration cluster dual-stack ## Everything that CI runs (root)
+# The lab's tests mostly wait, so the others run beside them, at a lower priority.
+test: root tools lint ## Everything that CI runs (root)
+	@mkdir -p build
+	@nice -n 15 $(PYTEST) tests/unit tests/integration >build/tests.log 2>&1 & others=$$!; \
+	  trap 'kill $$others' INT TERM; \
+	  $(MAKE) --keep-going cluster dual-stack; lab=$$?; \
+	  wait $$others; others=$$?; cat build/tests.log; test $$lab = 0 -a $$others = 0
 
 lint: $(VENV) ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
@@ -29,11 +35,14 @@ unit: $(VENV) ## The tests that run anywhere; K=words picks some, here and below
 integration: $(VENV) ## Tests against real programs on loopback
 	$(PYTEST) tests/integration
 
-cluster: root $(VENV) ## Tests in the lab, with the incidents in groups (root)
+cluster: root $(VENV) ## Tests in the lab, with the founding incidents (root)
 	$(PYTEST) --verbose tests/cluster
 
 dual-stack: root $(VENV) ## The probes in a lab with IPv4 and IPv6 (root)
 	NODESONDE_LAB_DUAL_STACK=1 $(PYTEST) --verbose tests/cluster/test_dual_stack.py
+
+stages: root $(VENV) ## Every kind of incident, unrelated ones at the same time (root)
+	NODESONDE_LAB_STAGES=all $(PYTEST) --verbose tests/cluster/test_incidents_together.py
 
 incidents: root $(VENV) ## Each incident alone; timings go to build/incidents.json (root)
 	$(PYTEST) --verbose tests/cluster/test_each_incident.py

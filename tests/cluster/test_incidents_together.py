@@ -1,13 +1,15 @@
+import os
+
 import pytest
 
 from tests.cluster.queries import assert_queries_have_data
 from tests.lab.incidents.catalogue import INCIDENTS
 from tests.lab.incidents.runner import Run
-from tests.lab.incidents.stages import ALONE_ONLY, STAGES
+from tests.lab.incidents.stages import ALONE_ONLY, ALWAYS, STAGES
 from tests.lab.processes import until_it_holds
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", STAGES if os.environ.get("NODESONDE_LAB_STAGES") == "all" else ALWAYS)
 def test_unrelated_faults_give_exactly_their_own_findings(lab, stage):
     lanes = [[INCIDENTS[name] for name in lane] for lane in STAGES[stage]]
 

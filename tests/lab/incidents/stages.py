@@ -1,4 +1,4 @@
-"""How `make test` gets through the incidents in a third of the time: unrelated ones run at the same moment.
+"""How `make stages` gets through the incidents in a third of the time: unrelated ones run at the same moment.
 
 A stage is a set of lanes that run side by side, and a lane is a series of incidents. Two lanes of one stage must not
 break the same thing, nor anything that the other's cause is measured with.
@@ -15,12 +15,7 @@ STAGES = {
     ),
     "stuck_workloads": (
         # The stuck upgrade's evidence says that DNS is fine, so DNS breaks only after it.
-        (
-            "upgrade_stops_halfway",
-            "node_blocks_port_53",
-            "service_address_fails_on_a_node",
-            "coredns_is_scaled_to_zero",
-        ),
+        ("upgrade_stops_halfway", "one_name_times_out", "short_queries_time_out"),
         ("broker_stays_pending",),
         ("volume_is_on_a_deleted_node",),
         ("image_cannot_be_pulled",),
@@ -28,8 +23,9 @@ STAGES = {
     ),
     "lost_queries": (
         (
-            "one_name_times_out",
-            "short_queries_time_out",
+            "node_blocks_port_53",
+            "service_address_fails_on_a_node",
+            "coredns_is_scaled_to_zero",
             "aaaa_queries_are_lost",
             "tcp_53_is_dropped",
             "replica_answers_late",
@@ -57,6 +53,9 @@ STAGES = {
     ),
     "cut_off": (("node_cannot_reach_the_api", "zones_are_partitioned"),),
 }
+
+#: Those of `make test`. They hold the founding incidents, and all six would take it far past its 25 minutes.
+ALWAYS = ("one_from_each_area", "stuck_workloads")
 
 #: Second ways to a cause that a stage already has. Only `make incidents` runs them.
 ALONE_ONLY = (
