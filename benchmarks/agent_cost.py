@@ -13,6 +13,7 @@ from benchmarks.fleet import Fleet
 from benchmarks.table import InvalidRunError, Row, at_most
 from nodesonde.agent import api, neighbourhood
 from nodesonde.agent.sampling import MOST_REPLICAS
+from nodesonde.agent.watches import QUIET
 from nodesonde.cluster import watch
 from nodesonde.model import pace
 from nodesonde.model.services import Endpoint
@@ -74,7 +75,7 @@ def rows(small: Footprint, large: Footprint) -> list[Row]:
     most_woken = max(Counter(name for names in fleet.watched.values() for name in names).values())
     counted = f"derived; {large.requests} counted in {window} s, {large.watches} watches open"
     lifetime = mean(watch._LIFETIME)
-    quiet = min(lifetime, watch.SILENCE)
+    quiet = min(lifetime, QUIET)
     return [
         at_most(f"Agent's memory, {few}", small.resident_mib, 64, "MiB"),
         at_most(f"Agent's memory, {many} and {len(fleet.replicas)} DNS replicas", large.resident_mib, 64, "MiB"),

@@ -23,7 +23,7 @@ from nodesonde.agent.relay import Relay
 from nodesonde.agent.scheduler import Scheduler
 from nodesonde.agent.tally import Tally
 from nodesonde.agent.watches import Watches
-from nodesonde.cluster import credentials, leases
+from nodesonde.cluster import credentials, leases, watch
 from nodesonde.cluster.client import Client
 from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.identity import Identity
@@ -134,6 +134,8 @@ class Agent:
                     part.review()
             now = self._client.now()
             self._publisher.tell(self._journal.update(self._tallies(), self._notices(), self._asked(), now))
+            if self._journal.troubled:
+                self._watches.reconnect(if_quiet_for=watch.QUIET)  # What fails may be a target that is long gone.
             await asyncio.sleep(_REVIEW_GAP)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_IDLE_REVIEW):

@@ -36,6 +36,7 @@ class Tally(Generic[C]):
         self._examples: dict[Reason, Observation] = {}
         self._passes: deque[float] = deque(maxlen=16)
         self._passed_in = 0.0
+        self._had_passed = False
         self._ended: Result[C] | None = None
 
     @property
@@ -110,7 +111,7 @@ class Tally(Generic[C]):
         if lost == seen.sent > 1 and self.rate < 0.15:
             self.attempts = self.failures = 0  # A cut is not to be diluted by the stray losses before it.
         if not self.open:
-            self.since, self.streak = now - seen.seconds, 0
+            self.since, self.streak, self._had_passed = now - seen.seconds, 0, bool(self._passes)
         self.attempts += self.streak + seen.sent
         self.failures += lost
         self.streak, self._last, self.doubted = 0, now, False
@@ -165,6 +166,6 @@ class Tally(Generic[C]):
             seen.seconds,
             seen.value,
             self.since,
-            ever_passed=bool(self._passes),
+            ever_passed=self._had_passed,
             last=self._last,
         )

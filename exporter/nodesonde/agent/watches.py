@@ -12,6 +12,9 @@ from nodesonde.model.services import Service, Slice
 
 T = TypeVar("T")
 
+QUIET = 1200.0
+"""Most of an agent's watches are idle, and thousands of agents must not keep opening them anew."""
+
 
 class Watches:
     """Asking for a watch starts it. `sweep` stops those that nobody has asked for since the last sweep."""
@@ -26,7 +29,7 @@ class Watches:
         key = (path, *params.values())
         self._wanted.add(key)
         if key not in self._running:
-            watch = Watch(self._client, path, reduce, params, self._on_change, page_size=20)
+            watch = Watch(self._client, path, reduce, params, self._on_change, page_size=20, quiet=QUIET)
             self._running[key] = watch, asyncio.create_task(watch.run())
         return self._running[key][0]
 
@@ -49,9 +52,9 @@ class Watches:
     def errors(self) -> Iterable[ApiError]:
         return (watch.error for watch, _ in self._running.values() if watch.error)
 
-    def reconnect(self) -> None:
+    def reconnect(self, if_quiet_for: float = 0) -> None:
         for watch, _ in self._running.values():
-            watch.reconnect()
+            watch.reconnect(if_quiet_for)
 
     async def close(self) -> None:
         tasks = [task for _, task in self._running.values()]

@@ -15,8 +15,9 @@ from nodesonde.model.observations import Reason
 
 T = TypeVar("T")
 
-SILENCE = 150.0
-"""The API server sends a bookmark about once a minute. A watch that misses two is dead."""
+QUIET = 150.0
+"""The API server sends a bookmark about once a minute, but only while objects of that kind change somewhere. So a
+watch that hears nothing for this long may be dead or idle. It is opened anew, which shows which."""
 _LIFETIME = (1800, 3600)
 _LONGEST_PAUSE = 20.0
 
@@ -38,8 +39,10 @@ class Watch(Generic[T]):
         on_change: Callable[[], None] = lambda: None,
         *,
         page_size: int = 250,
-        silence: float = SILENCE,
+        quiet: float = QUIET,
+        silence: float | None = None,
     ) -> None:
+        """`silence` is for objects that keep changing: hearing nothing for that long is an error."""
         self.items: dict[str, T] = {}
         self.loaded = asyncio.Event()
         self.error: ApiError | None = None
@@ -50,7 +53,9 @@ class Watch(Generic[T]):
         self._params = dict(params or {})
         self._on_change = on_change
         self._page_size = page_size
+        self._quiet = quiet
         self._silence = silence
+        self._heard = 0.0
         self._version = ""
         self._interruption: asyncio.Timeout | None = None
 
@@ -69,10 +74,18 @@ class Watch(Generic[T]):
         self._set_error(None)
         self._on_change()
 
-    def reconnect(self) -> None:
+    def reconnect(self, if_quiet_for: float = 0) -> None:
         """For a caller who has reason to think that the connection is dead."""
+        if time.monotonic() - self._heard >= if_quiet_for:
+            self._interrupt_in(0)
+
+    def _interrupt_in(self, seconds: float) -> None:
         if self._interruption and not self._interruption.expired():
-            self._interruption.reschedule(0)
+            self._interruption.reschedule(asyncio.get_running_loop().time() + seconds)
+
+    def _hear(self) -> None:
+        self._heard = time.monotonic()
+        self._interrupt_in(self._quiet)
 
     async def run(self) -> None:
         pause = 0.5
@@ -109,9 +122,12 @@ class Watch(Generic[T]):
             "resourceVersion": self._version,
             "timeoutSeconds": str(lifetime),
         }
-        async with self._client.open("GET", self._path, params, timeout=lifetime + 30, silence=self._silence) as reply:
+        self._heard, silence = time.monotonic(), self._silence or self._quiet + 30
+        async with self._client.open("GET", self._path, params, timeout=lifetime + 30, silence=silence) as reply:
             self._set_error(None)
+            self._hear()
             async for line in lines(reply.content.iter_any()):
+                self._hear()
                 self._apply(line)
 
     def _apply(self, line: bytes) -> None:

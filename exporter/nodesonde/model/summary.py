@@ -29,6 +29,7 @@ class Result(NamedTuple, Generic[C_co]):
     ended: float = 0
     """When it ended, or 0 while it lasts. One that just ended still explains what others have yet to see end."""
     ever_passed: bool = True
+    """Whether the check had passed before this run."""
     last: float = 0
     """When it last failed."""
 

@@ -60,6 +60,27 @@ async def test_a_watch_left_open_and_silent_is_noticed_and_resumed(api, client):
     assert "timeout" in [error.reason for error in errors if error]
 
 
+@pytest.mark.parametrize(("name", "quiet"), [("idle", 1), ("doubted", 3600)])
+async def test_a_quiet_watch_is_opened_anew_in_time_or_on_suspicion_without_an_error(api, client, name, quiet):
+    path, errors = config_maps(api, name), []
+    with Wire(api.port) as wire:
+        async with Client(replace(client.credentials, server=f"https://127.0.0.1:{wire.port}")) as wired:
+            watch = Watch(wired, path, bool, on_change=lambda: errors.append(watch.error), quiet=quiet)
+
+            def has_caught_up():
+                if name == "doubted":
+                    watch.reconnect(if_quiet_for=1)
+                return f"{name}/after" in watch.items
+
+            async with running(watch.run()):
+                await client.request("POST", path, body={"metadata": {"name": "seen"}})
+                await until(lambda: f"{name}/seen" in watch.items)
+                wire.go_silent()
+                await client.request("POST", path, body={"metadata": {"name": "after"}})
+                await until(has_caught_up)
+    assert not any(errors)
+
+
 async def test_a_watch_keeps_its_items_through_a_restart_and_lists_again_when_its_version_is_gone(api, client):
     path, states = config_maps(api, "restart"), []
     watch = Watch(client, path, bool, on_change=lambda: states.append((watch.live, watch.error)))
