@@ -146,3 +146,4 @@ def test_uninstalling_leaves_nothing_and_the_plain_manifests_work_with_an_instal
             assert "3 of 3" in done.stdout
     finally:
         lab.kubectl("delete", "--filename=-", "--ignore-not-found", stdin=manifests)
+        lab.product.upgrade()

@@ -31,7 +31,7 @@ from nodesonde.cluster.services import named
 from nodesonde.metrics import catalogue
 from nodesonde.metrics.registry import Registry
 from nodesonde.model import pace, summary_format
-from nodesonde.model.checks import Family, Path
+from nodesonde.model.checks import Family, Path, Style
 from nodesonde.model.observations import UNANSWERED
 from nodesonde.model.summary import Notice, Summary, Topic
 from nodesonde.probes import resolv_conf
@@ -170,9 +170,20 @@ class Agent:
         return [self._publisher.tally, *(tally for area in areas for tally in self._scheduler.tallies(area))]
 
     def _asked(self) -> dict[str, list[str]]:
-        servers = self._dns.targets.servers if self._dns else ()
-        peers = {peer.node for peers in self._paths.peers.values() for peer in peers}
-        return {"servers": sorted({server.label for server in servers}), "peers": sorted(peers)}
+        peers = {peer for peers in self._measured_peers().values() for peer in peers}
+        return {"servers": sorted(self._measured_servers()), "peers": sorted(peers)}
+
+    def _measured_servers(self) -> dict[str, str]:
+        """Listing one says that it passes unless results say otherwise, so one that is still unknown is left out."""
+        known = {
+            t.check.server for t in self._scheduler.tallies(dns.AREA) if t.measured and t.check.style is Style.DIRECT
+        }
+        return {s.label: s.node for s in self._dns.targets.servers if s.label in known} if self._dns else {}
+
+    def _measured_peers(self) -> dict[Family, tuple[str, ...]]:
+        checks = (t.check for t in self._scheduler.tallies(paths.AREA) if t.measured and t.check.path is self._network)
+        known = {(check.family, check.peer) for check in checks}
+        return {f: tuple(p.node for p in peers if (f, p.node) in known) for f, peers in self._paths.peers.items()}
 
     def _notices(self) -> Iterator[Notice]:
         yield from self._dns.targets.notices if self._dns else ()
@@ -193,8 +204,8 @@ class Agent:
             network=self._network,
             version=__version__,
             dns_service=self._discovery.service,
-            servers={server.label: server.node for server in self._dns.targets.servers} if self._dns else {},
-            peers={family: tuple(peer.node for peer in peers) for family, peers in self._paths.peers.items()},
+            servers=self._measured_servers(),
+            peers=self._measured_peers(),
             peer_port=mesh.peer_port,
             ports=tuple(str(port) for port in listed if str(port) not in self._unavailable),
             dns=digest.dns(tallies(dns.AREA), now),

@@ -62,7 +62,7 @@ class _Entry:
 
 class Scheduler:
     def __init__(self, interval: float, lag: Lag, now: Callable[[], float], on_change: Callable[[], None]) -> None:
-        """`now` stamps the tallies. `on_change` is called after each attempt that touches a run of failures."""
+        """`now` stamps the tallies. `on_change` is called after a first pass, and whatever touches a run of failures."""
         self.turn = asyncio.Lock()
         """Held while a fresh probe waits for its answer. Whoever would block the loop takes it first."""
         self._interval = interval
@@ -192,11 +192,13 @@ class Scheduler:
     def _count(self, entry: _Entry, seen: Observation) -> None:
         tally = entry.tally
         was_open, was_reportable, was_solid = tally.open, tally.reportable, tally.rate > 0.8
-        was_cut = tally.solid
+        was_cut, was_measured = tally.solid, tally.measured
         tally.add(seen, self._now())
         if was_cut and not tally.open and not isinstance(tally.check, ApiCheck):
             self._doubt_lost_queries()
         if not was_open and not tally.open:
+            if not was_measured:
+                self._on_change()
             return
         if not was_open:
             entry.quick = entry.job.repeats

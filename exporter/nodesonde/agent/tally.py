@@ -52,6 +52,11 @@ class Tally(Generic[C]):
         return bool(self._passes) and not self.open
 
     @property
+    def measured(self) -> bool:
+        """False from its start until it has either passed or failed twice."""
+        return bool(self._passes) or self.reportable
+
+    @property
     def reportable(self) -> bool:
         return self.failures >= (2 if self._unit == 1 else 4) or self._hangs()
 

@@ -100,6 +100,24 @@ def test_each_fault_that_begins_as_soon_as_the_last_has_cleared_gets_only_its_ow
     assert simulate(Shape(hosts=("n1", "n2")), 1, story) == []
 
 
+def test_agents_that_restart_vouch_for_no_replica_that_they_have_not_measured():
+    name = "replica dropped"
+
+    async def story(cluster):
+        with cluster.suffering(INCIDENTS[name].fault(cluster.world)):
+            looks = await cluster.watch(40)
+            for node in ("n2", "n3", "n1"):
+                cluster.stop(node)
+                looks += await cluster.watch(2)
+                cluster.start(node)
+                looks += await cluster.watch(2)
+            looks += await cluster.watch(34)
+        return set().union(*(found for _, found in looks)), looks[-1][1]
+
+    for seed in range(3):
+        assert simulate(Shape(hosts=("n1", "n2")), seed, story) == ({INCIDENTS[name].finding},) * 2
+
+
 def test_with_two_nodes_a_cut_is_pinned_on_neither():
     (finding,) = steady_findings(Shape(2), 1, lambda _: Fault(lambda packet: at(packet, "n2")))
     assert (finding.cause, finding.subject) == (Cause.PATH_BLOCKED, "path/n1/n2")
