@@ -290,12 +290,13 @@ def test_a_starved_agent_reports_its_lag_and_nobody_blames_a_path(scene):
     assert shown | suspicions(*scene.trio) == {Cause.AGENT_STARVED}
 
 
-def test_while_the_api_server_is_away_probing_goes_on_and_afterwards_it_recovers(scene, box):
+def test_while_the_api_server_is_away_for_minutes_probing_goes_on_and_afterwards_it_recovers(scene, box):
     agent = scene.trio[0]
     targets = agent.summary().servers, agent.summary().peers
     box.plane.stop()
     try:
         eventually(lambda: not agent.total("nodesonde_agent_published"))
+        time.sleep(120)  # Every back-off reaches its ceiling, and the summary and the grace for records run out.
         wait_for_more(agent, QUERIES)
         wait_for_more(agent, PROBES)
         assert agent.get("/healthz") == agent.get("/readyz") == "ok\n"

@@ -6,6 +6,7 @@ from functools import partial
 
 import dns.message
 import dns.rcode
+import dns.rrset
 import pytest
 
 from nodesonde.model.observations import Reason
@@ -211,3 +212,15 @@ async def test_a_search_that_ends_at_a_wildcard_is_hijacked(server, wire):
     server.udp = lambda query: [reply(query, rcode=dns.rcode.NXDOMAIN if len(server.asked) == 1 else 0)]
     answer = await wire().search(["a.test.svc", "a.test.lan", "a.test"], "a.test", "A")
     assert (answer.reason, answer.detail) == (Reason.HIJACKED, "a.test.lan is 192.0.2.1")
+
+
+async def test_autopaths_alias_for_the_name_itself_is_no_hijack(server, wire):
+    def shortcut(query):
+        response = dns.message.make_response(query)
+        response.answer.append(dns.rrset.from_text("a.test.svc.", 30, "IN", "CNAME", "a.test."))
+        response.answer.append(dns.rrset.from_text("a.test.", 30, "IN", "A", "192.0.2.7"))
+        return [response.to_wire()]
+
+    server.udp = shortcut
+    answer = await wire().search(["a.test.svc", "a.test.lan", "a.test"], "a.test", "A")
+    assert (answer.reason, answer.records, len(server.asked)) == (None, {"192.0.2.7"}, 1)

@@ -21,10 +21,6 @@ class Journal:
         self._asked: Mapping[str, list[str]] = {}
 
     @property
-    def troubled(self) -> bool:
-        return bool(self._failing)
-
-    @property
     def notices(self) -> tuple[Notice, ...]:
         """Each with the time at which it first came."""
         return (*self._notices.values(), *self._over)

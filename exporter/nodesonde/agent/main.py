@@ -4,6 +4,7 @@ import asyncio
 import asyncio.sslproto
 import gc
 import pathlib
+import random
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, suppress
 from typing import Any
@@ -65,6 +66,7 @@ class Agent:
         self._retargeted = True
         self._changed = asyncio.Event()
         self._journal = Journal()
+        self._turn = random.random()
         self._unavailable: dict[str, str] = {}
         self._lag = Lag()
         self._scheduler = scheduler = Scheduler(settings.interval, self._lag, client.now, self._changed.set)
@@ -134,12 +136,18 @@ class Agent:
                     part.review()
             now = self._client.now()
             self._publisher.tell(self._journal.update(self._tallies(), self._notices(), self._asked(), now))
-            if self._journal.troubled:
-                self._watches.reconnect(if_quiet_for=watch.QUIET)  # What fails may be a target that is long gone.
+            self._doubt_watches(now)
             await asyncio.sleep(_REVIEW_GAP)
             with suppress(TimeoutError):
                 async with asyncio.timeout(_IDLE_REVIEW):
                     await self._changed.wait()
+
+    def _doubt_watches(self, now: float) -> None:
+        """What keeps failing may be a target that is long gone. In a large cluster agents check that in turn."""
+        size, tallies = self._neighbourhood.size, self._scheduler.tallies
+        targets = [*tallies(dns.AREA), *(tally for tally in tallies(paths.AREA) if tally.check.path is Path.POD)]
+        if any(tally.confirmed and now - tally.since > self._turn * size / 10 for tally in targets):
+            self._watches.reconnect(if_quiet_for=max(watch.QUIET, size / 4))
 
     def _retarget(self) -> None:
         watches, around = self._watches, self._neighbourhood
@@ -161,7 +169,7 @@ class Agent:
 
     def _published(self, error: ApiError | None) -> None:
         self._registry.set(catalogue.PUBLISHED, error is None)
-        if error and error.reason in UNANSWERED:
+        if error and error.reason in UNANSWERED and self._publisher.tally.failures <= 2:
             self._scheduler.hasten(api.CONNECTIONS)
         self._changed.set()
 

@@ -67,7 +67,7 @@ class Publisher:
             agents = self._agents()
             self._budget.rate = 1 / pace.news_gap(agents)
             if error:
-                pause = min(2.0**failures, max(5, pace.news_gap(agents) / 2))
+                pause = min(2.0**failures, max(5, pace.news_gap(agents)))
                 await asyncio.sleep(error.retry_after + pause * random.uniform(0.5, 1))
                 continue
             self._budget.spend(1)

@@ -93,7 +93,7 @@ class Tally(Generic[C]):
 
     def result(self, now: float, trouble: tuple[float, float] = (math.inf, math.inf)) -> Result[C] | None:
         """A run that lasts or has just ended; else its passes during the trouble, which make it a control."""
-        if self.open and now - self._seen_at > _UNREFRESHED:
+        if self.open and isinstance(self.check, ApiCheck) and now - self._seen_at > _UNREFRESHED:
             self._end(now)
         if self.reportable:
             return self._run()

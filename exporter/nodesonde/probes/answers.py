@@ -14,3 +14,5 @@ class Answer(NamedTuple):
     """Addresses, the ports of SRV records, or a CNAME's target."""
     ttl: int = 0
     detail: str = ""
+    aliases: frozenset[str] = frozenset()
+    """Where its CNAMEs lead."""

@@ -9,6 +9,7 @@ import dns.exception
 import dns.flags
 import dns.message
 import dns.rcode
+import dns.rdatatype
 
 from nodesonde.model.observations import Reason
 from nodesonde.probes import sockets
@@ -113,7 +114,8 @@ class Wire:
         for candidate in candidates:
             answer = await self.udp(candidate, qtype)
             seconds += answer.seconds
-            if candidate == name:
+            # CoreDNS's autopath answers the first candidate with an alias for the one that exists.
+            if candidate == name or name in answer.aliases:
                 return answer._replace(seconds=seconds)
             if answer.reason is None:
                 return Answer(seconds, Reason.HIJACKED, detail=f"{candidate} is {min(answer.records)}")
@@ -178,9 +180,10 @@ def _read(query: dns.message.Message, reply: dns.message.Message, seconds: float
     detail = _TRUNCATED if reply.flags & dns.flags.TC else ""
     wanted = [rrset for rrset in reply.answer if rrset.rdtype == query.question[0].rdtype]
     records = frozenset(_value(record) for rrset in wanted for record in rrset)
+    aliases = frozenset(_value(one) for rrset in reply.answer if rrset.rdtype == dns.rdatatype.CNAME for one in rrset)
     if not records:
-        return Answer(seconds, Reason.NO_DATA, detail=detail)
-    return Answer(seconds, None, records, max(rrset.ttl for rrset in wanted), detail)
+        return Answer(seconds, Reason.NO_DATA, detail=detail, aliases=aliases)
+    return Answer(seconds, None, records, max(rrset.ttl for rrset in wanted), detail, aliases)
 
 
 def _value(record: Any) -> str:

@@ -101,6 +101,11 @@ def _host_symptoms(case: Case, scope: Scope) -> list[Symptom[PathCheck]]:
     return [s for s in hosts if link_of(s) in scope.bad and s.check.family is scope.family]
 
 
+def _host_answers(symptom: Symptom[PathCheck]) -> bool:
+    wanted = (symptom.check.peer, Path.HOST, symptom.check.family)
+    return any((r.check.peer, r.check.path, r.check.family) == wanted and not r.failing for r in symptom.summary.paths)
+
+
 def _caused_by(case: Case, scope: Scope) -> list[Symptom[Any]]:
     crosses = partial(scope.crosses, case)
     ours = [s for s in case.paths if s.check.family is scope.family]
@@ -110,7 +115,7 @@ def _caused_by(case: Case, scope: Scope) -> list[Symptom[Any]]:
 
 
 def _cut(case: Case, scope: Scope, hosts: Sequence[Symptom[PathCheck]]) -> Finding:
-    underlay_works = len(hosts) < len(scope.bad) / 2
+    underlay_works = len(hosts) < len(scope.bad) / 2 and any(map(_host_answers, scope.symptoms))
     if underlay_works:
         under = "The nodes' own addresses answer on the same paths, so the network under the pod network works."
     elif any(symptom.result.ever_passed for symptom in hosts):

@@ -1,5 +1,6 @@
 """Paths that work, but lose some packets or the large ones."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from statistics import median_low
@@ -15,6 +16,7 @@ from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import UNANSWERED, Reason
 
 _LEAST_LOSS = 0.07
+_LUCK = 1e-5
 
 
 def lossy_bursts(case: Case) -> list[Symptom[PathCheck]]:
@@ -45,7 +47,8 @@ def packet_loss(case: Case) -> Iterator[Verdict]:
             *dns_across(case, crosses),
         ]
         # A check that nearly always fails is more than this loss can explain, unless it takes several queries.
-        partly = [s for s in others if s.result.failures < 8 or rate([s]) < 0.6 + loss or _is_several(s)]
+        by_luck = max(8, math.log(_LUCK) / math.log(loss))
+        partly = [s for s in others if s.result.failures < by_luck or rate([s]) < 0.6 + loss or _is_several(s)]
         slow = [s for s in case.api if s.node in scope.names[:1] and s.result.reason in LOST and rate([s]) < 0.9]
         yield Verdict(finding, scope.symptoms, [*partly, *slow])
 
