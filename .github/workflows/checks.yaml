@@ -12,8 +12,10 @@ permissions:
 jobs:
   checks:
     runs-on: ubuntu-latest
-    # The tests install their tools with apt, as root.
-    container: python:3.11-bookworm
+    # The tests install their tools with apt, as root, and some make a network namespace.
+    container:
+      image: python:3.11-bookworm
+      options: --privileged
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
