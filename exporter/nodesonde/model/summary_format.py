@@ -53,19 +53,19 @@ def decode(text: str | bytes) -> Summary:
         # Diagnosis reads a node's DNS results beside its pod-network summary, so only that one may have any.
         dns = raw.get("dns", ()) if network is Path.POD else ()
         return Summary(
-            node=_text(raw["node"]),
+            node=_name(raw["node"]),
             written_at=_number(raw["at"]),
             heartbeat=min(_number(raw["heartbeat"]), 3600),
             network=network,
             version=_text(raw.get("version", "")),
-            dns_service=_text(raw.get("dns_service", "")),
-            servers={_text(name): _text(node) for name, node in raw.get("servers", {}).items()},
-            peers=dict(_known(raw.get("peers", {}).items(), lambda row: (Family(row[0]), tuple(map(_text, row[1]))))),
+            dns_service=_name(raw.get("dns_service", "")),
+            servers={_name(name): _name(node) for name, node in raw.get("servers", {}).items()},
+            peers=dict(_known(raw.get("peers", {}).items(), lambda row: (Family(row[0]), tuple(map(_name, row[1]))))),
             peer_port=int(_number(raw.get("peer_port", 0))),
             ports=tuple(map(_text, raw.get("ports", ()))),
             dns=_known(dns, lambda row: _result(_dns_check(*row[0][:7]), row)),
             paths=_known(raw.get("paths", ()), lambda row: _result(_path_check(*row[0][:6]), row)),
-            api=_known(raw.get("api", ()), lambda row: _result(ApiCheck(Action(row[0][0]), _text(row[0][1])), row)),
+            api=_known(raw.get("api", ()), lambda row: _result(ApiCheck(Action(row[0][0]), _name(row[0][1])), row)),
             notices=_known(raw.get("notices", ()), _notice),
         )
     except UnreadableSummaryError:
@@ -126,17 +126,17 @@ def _result(check: C, row: list[Any]) -> Result[C]:
 @lru_cache(maxsize=4096)
 def _dns_check(server: str, name: str, kind: str, style: str, qtype: str, service: str, family: str) -> DnsCheck:
     return DnsCheck(
-        _text(server), _text(name), NameKind(kind), Style(style), _text(qtype), _text(service), Family(family)
+        _name(server), _name(name), NameKind(kind), Style(style), _text(qtype), _name(service), Family(family)
     )
 
 
 @lru_cache(maxsize=32768)
 def _path_check(peer: str, path: str, protocol: str, port: int, test: str, family: str) -> PathCheck:
-    return PathCheck(_text(peer), Path(path), _text(protocol), int(_number(port)), Test(test), Family(family))
+    return PathCheck(_name(peer), Path(path), _text(protocol), int(_number(port)), Test(test), Family(family))
 
 
 def _notice(row: list[Any]) -> Notice:
-    return Notice(Topic(row[0]), _text(row[1]), _text(row[2]), _number(row[3]))
+    return Notice(Topic(row[0]), _name(row[1]), _text(row[2]), _number(row[3]))
 
 
 def _known(rows: Iterable[Any], read: Callable[[Any], T]) -> tuple[T, ...]:
@@ -157,6 +157,15 @@ def _text(value: object) -> str:
         raise TypeError(value)
     # JSON can spell half of a surrogate pair, which nothing could print.
     return sys.intern(value if value.isascii() else value.encode(errors="replace").decode())
+
+
+@lru_cache(maxsize=8192)
+def _name(value: object) -> str:
+    """Names end up in suggested commands, where no quoting keeps `--all` from being a flag."""
+    name = _text(value)
+    if name.startswith("-") or "/-" in name:
+        raise UnreadableSummaryError("it has a name that begins with a dash")
+    return name
 
 
 # Times are whole seconds and counts are small, so the results of all nodes can share a few floats.

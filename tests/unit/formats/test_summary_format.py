@@ -187,3 +187,24 @@ def _assert_diagnosable(read):
     report = build_report(diagnose(read, facts), read, facts, ())
     assert [view.name for view in report.nodes] == NODES
     assert all(finding.summary and finding.next_step for finding in report.findings)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"node": "--all"},
+        {"dns_service": "kube-system/--all"},
+        {"servers": {"--all": "n2"}},
+        {"servers": {"dns-a": "--all"}},
+        {"peers": {Family.IPV4: ("--all",)}},
+        {"dns": (Result(NAME._replace(server="--all"), 1),)},
+        {"dns": (Result(NAME._replace(name="-f"), 1),)},
+        {"dns": (Result(NAME._replace(service="-A/zk"), 1),)},
+        {"paths": (Result(FULL.paths[0].check._replace(peer="--all"), 1),)},
+        {"api": (Result(ApiCheck(Action.POD, "-A"), 1),)},
+        {"notices": (Notice(Topic.SERVICE_EMPTY, "shop/--all"),)},
+    ],
+)
+def test_a_name_that_a_command_would_take_for_a_flag_is_refused(fields):
+    with pytest.raises(UnreadableSummaryError, match="begins with a dash"):
+        decode(encode(replace(FULL, **fields)))
