@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,12 +15,15 @@ from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.identity import Identity
 from nodesonde.cluster.services import ALL_SERVICES, read_service, services_path
 from nodesonde.model.checks import BEACON, NODE_CACHE, VIP, Family, NameKind
-from nodesonde.model.services import Port, Service
+from nodesonde.model.services import Port, Service, Slice
 from nodesonde.model.summary import Notice, Topic
 from nodesonde.probes.resolv_conf import ResolvConf
 from nodesonde.settings.schema import Dns
 
 MOST_SERVICES = 20
+MOST_ENDPOINTS = 250
+"""Of a labelled Service. Any tenant can set the label, and every agent would hold all the endpoints."""
+LOOK_AGAIN = (300.0, 600.0)
 PROBE_LABEL = "nodesonde/probe=true"
 KUBERNETES = "default/kubernetes"
 _USUAL_SERVICE = "kube-system/kube-dns"
@@ -59,6 +63,9 @@ class DnsDiscovery:
         self._families = [Family.of(address) for address in identity.addresses]
         self._on_change = on_change
         self._kubernetes: Service | None = None
+        self._too_large: set[str] = set()
+        self._resting: set[str] = set()
+        """Those of them whose slices are not watched for now."""
 
     async def run(self) -> None:
         """Reads what never changes. It ends when it has."""
@@ -163,9 +170,34 @@ class DnsDiscovery:
         labelled = watches.watch(ALL_SERVICES, read_service, {"labelSelector": PROBE_LABEL})
         keys = sorted(labelled.items.keys() - set(self._settings.services))
         room = max(0, MOST_SERVICES - len(self._settings.services))
-        yield from ((labelled.items[key], labelled.live) for key in keys[:room])
-        if left_out := keys[room:]:
+        chosen = [labelled.items[key] for key in keys[:room]]
+        self._too_large = {one.key for one in chosen if one.headless and self._is_too_large(one.key, watches)}
+        yield from ((service, labelled.live) for service in chosen if service.key not in self._too_large)
+        if left_out := [f"{key} (over {MOST_ENDPOINTS} endpoints)" for key in sorted(self._too_large)] + keys[room:]:
             found.notices.append(Notice(Topic.NAMES_LEFT_OUT, str(len(left_out)), ", ".join(left_out[:5])))
+
+    def _is_too_large(self, key: str, watches: Watches) -> bool:
+        if key in self._resting:
+            return True
+        watch = watches.slices(key)
+        if not watch.loaded.is_set():
+            return key in self._too_large
+        if _size(watch.items.values()) <= MOST_ENDPOINTS:
+            return False
+        self._resting.add(key)
+        loop = asyncio.get_running_loop()
+        loop.call_soon(self._on_change)  # The watch was just asked for, so only the next sweep stops it.
+        loop.call_later(random.uniform(*LOOK_AGAIN), self._look_again, key)
+        return True
+
+    def _look_again(self, key: str) -> None:
+        self._resting.discard(key)
+        self._on_change()
+
+
+def _size(slices: Iterable[Slice]) -> int:
+    """A pod of a dual-stack Service is listed once in each family."""
+    return max(Counter(one.family for one in slices for _ in one.endpoints).values(), default=0)
 
 
 def _dns_port(ports: Sequence[Port], name: str = "") -> Port:

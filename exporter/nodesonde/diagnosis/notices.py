@@ -51,7 +51,7 @@ def names_left_out(case: Case) -> Iterator[Verdict]:
             Cause.DNS_NAMES_LEFT_OUT,
             CLUSTER,
             Severity.INFO,
-            f"More Services are chosen than an agent probes, and {quote(count)} of them are left out.",
+            f"The chosen Services are more or larger than an agent probes, which leaves out {quote(count)} of them.",
             (f"The first of those: {quote(notice.detail)}.",),
             "Take the label off those that matter least: "
             + command("kubectl", "get", "services", "-A", "-l", "nodesonde/probe=true"),
