@@ -10,6 +10,7 @@ from nodesonde.model.checks import Path
 NAME_LABEL = "app.kubernetes.io/name"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 COMPONENTS = {Path.POD: "agent", Path.HOST: "host-agent"}
+AGENT_SELECTOR = f"{NAME_LABEL}=nodesonde,{COMPONENT_LABEL}={COMPONENTS[Path.POD]}"
 
 SUMMARY = "nodesonde/summary"
 RELAYED = ("nodesonde/relayed-1", "nodesonde/relayed-2")

@@ -174,7 +174,7 @@ class Coordinator:
         client, nodes, told = self._client, dict(self._nodes.items), self._told()
         current = summaries.newest((s for one in self._leases.items.values() for s in one.summaries), client.now())
         absences = await self._silence.absences(nodes, current, told.missing_agents)
-        fading = await self._silence.fading(current, list(absences))
+        fading = await self._silence.fading(self._nodes.items, current, list(absences))
         if not self._sees():
             return
         inspections = self._duties.inspections() if self._duties else told.inspections

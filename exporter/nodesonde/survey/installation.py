@@ -13,7 +13,7 @@ from nodesonde.model.observations import Reason
 from nodesonde.settings import Settings, SettingsError, parse
 
 USUAL_NAMESPACE = "nodesonde"
-_AGENTS = {"labelSelector": f"{leases.NAME_LABEL}=nodesonde,{leases.COMPONENT_LABEL}=agent"}
+_AGENTS = {"labelSelector": leases.AGENT_SELECTOR}
 
 
 @dataclass(frozen=True, slots=True)

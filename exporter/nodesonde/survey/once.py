@@ -114,7 +114,7 @@ class _Visit:
         fetched = await self._silence.fetch(self._nodes, current, settings.metrics_port)
         current = summaries.newest([*current, *fetched], client.now())
         absences = await self._silence.absences(self._nodes, current, told.missing_agents)
-        fading = await self._silence.fading(current, list(absences))
+        fading = await self._silence.fading(self._nodes, current, list(absences))
         facts = Facts(client.now(), self._nodes, namespace, settings.interval, absences, fading, inspections)
         left_out += summaries.unreadable(published, facts.now)
         report = build_report(diagnose(current, facts), current, facts, left_out)

@@ -20,10 +20,10 @@ from nodesonde.model.summary import Summary
 T = TypeVar("T")
 
 _MOST = 12
+_NEARLY_ALL = 10
 _KEPT = 4.0
 _KUBELET_SILENT = 16.0  # It renews every 10 s.
 _NEW_NODE = 90.0
-_AGENT_PODS = f"{leases.NAME_LABEL}=nodesonde,{leases.COMPONENT_LABEL}=agent"
 
 
 class Silence:
@@ -71,11 +71,23 @@ class Silence:
             )
         return absences
 
-    async def fading(self, summaries: Sequence[Summary], absent: Sequence[str]) -> frozenset[str]:
-        unreached = Counter(r.check.peer for s in summaries for r in s.paths if r.failing and r.check.path is Path.POD)
-        suspects = list(dict.fromkeys([*(name for name, _ in unreached.most_common(_MOST)), *absent[:_MOST]]))
+    async def fading(
+        self, nodes: Mapping[str, Node], summaries: Sequence[Summary], absent: Sequence[str]
+    ) -> frozenset[str]:
+        unreached = Counter(peer for summary in summaries for peer in _unreached_by(summary))
+        # Nodes that Kubernetes has given up on come last, or they would fill the sample for good.
+        ranked = [name for name, _ in unreached.most_common()]
+        ready = [name for name in ranked if name in nodes and nodes[name].ready]
+        sample = list(dict.fromkeys([*ready, *ranked]))[:_MOST]
+        suspects = list(dict.fromkeys([*sample, *absent[:_MOST]]))
         ages = await asyncio.gather(*(self._cached("kubelet", name, self._kubelet_silence, 0.0) for name in suspects))
-        return frozenset(name for name, age in zip(suspects, ages, strict=True) if age > _KUBELET_SILENT)
+        fading = frozenset(name for name, age in zip(suspects, ages, strict=True) if age > _KUBELET_SILENT)
+        if len(ready) <= _MOST or len(lost := fading.intersection(sample)) < _NEARLY_ALL:
+            return fading
+        # Many nodes went at once, and the sample stands for those that fare alike.
+        shares = _shares_unreached(summaries)
+        least = min(shares[name] for name in lost) / 2
+        return fading.union(name for name in ready[_MOST:] if shares[name] >= least)
 
     async def fetch(self, nodes: Mapping[str, Node], summaries: Sequence[Summary], port: int) -> list[Summary]:
         """Asks overdue agents for their summary through the API server's proxy. When none of them can write, and
@@ -108,7 +120,7 @@ class Silence:
         return unknown if pods is None else max(map(_absence, pods), key=lambda a: a.since, default=Absence(0))
 
     async def _pods_on(self, node: str) -> list[Json] | None:
-        params = {"labelSelector": _AGENT_PODS, "fieldSelector": f"spec.nodeName={node}", "limit": "50"}
+        params = {"labelSelector": leases.AGENT_SELECTOR, "fieldSelector": f"spec.nodeName={node}", "limit": "50"}
         found: list[Json] = (await self._client.get(f"/api/v1/namespaces/{self._namespace}/pods", params))["items"]
         return found
 
@@ -129,6 +141,20 @@ class Silence:
             self._answers[what, node] = entry
         answer: T = entry[1]
         return answer
+
+
+def _unreached_by(summary: Summary) -> list[str]:
+    return [result.check.peer for result in summary.paths if result.failing and result.check.path is Path.POD]
+
+
+def _shares_unreached(summaries: Sequence[Summary]) -> dict[str, float]:
+    """Counts only agents that miss some peer: the last summary of a lost node still says that all is well."""
+    asking, missing = Counter[str](), Counter[str]()
+    for summary in summaries:
+        if missed := set(_unreached_by(summary)):
+            missing.update(missed)
+            asking.update(missed.union(*summary.peers.values()))
+    return {name: count / asking[name] for name, count in missing.items()}
 
 
 def _absence(pod: Json) -> Absence:
