@@ -30,6 +30,7 @@ from nodesonde.model.report import Report
 from nodesonde.model.summary import Summary
 from nodesonde.settings import Settings
 from nodesonde.survey import bulletin, summaries
+from nodesonde.survey.coverage import turned_off
 from nodesonde.survey.silence import Silence
 
 ELECTION = "nodesonde-coordinator"
@@ -192,7 +193,7 @@ class Coordinator:
         self._election.prefer_another(any(f.cause in _CUTS_OFF and f.subject == own for f in self._docket.findings))
 
     async def _latest(self) -> Report | None:
-        doubt, left_out = self._doubt(), self._left_out()
+        doubt, left_out = self._doubt(), turned_off(self._settings) + self._left_out()
         if not self._diagnosed and not doubt:
             return None
         edition = self._diagnosed and self._diagnosed[1].now, doubt, left_out

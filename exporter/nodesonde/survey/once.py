@@ -21,6 +21,7 @@ from nodesonde.model.summary import Summary
 from nodesonde.settings import Settings
 from nodesonde.survey import bulletin, summaries
 from nodesonde.survey.admission import AdmissionInspector
+from nodesonde.survey.coverage import turned_off
 from nodesonde.survey.installation import Installation, find_installation
 from nodesonde.survey.silence import Silence
 from nodesonde.survey.workloads import WorkloadInspector
@@ -62,7 +63,7 @@ async def survey(client: Client, settings: Settings, namespace: str, wait: float
 
 
 async def _without_installation(client: Client, settings: Settings, namespace: str, progress: Progress) -> Report:
-    left_out, nodes = [_NOT_INSTALLED], {}
+    left_out, nodes = [_NOT_INSTALLED, *turned_off(settings)], {}
     try:
         nodes = await _nodes(client, settings)
     except ApiError as error:
@@ -99,7 +100,7 @@ class _Visit:
         told = bulletin.read_bulletin(raw) if raw else None
         live = told is not None and told.is_live(client.now())
         told = told if told and live else bulletin.Bulletin()
-        left_out = [*self._installation.left_out, *told.left_out]
+        left_out = [*self._installation.left_out, *turned_off(settings), *told.left_out]
         left_out += [_NO_COORDINATOR] if not live and settings.pods.enabled and settings.pods.canary.enabled else []
         inspections = told.inspections
         # A leader that has only just begun has yet to look.

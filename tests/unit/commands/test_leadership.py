@@ -130,3 +130,11 @@ async def test_a_scrape_is_answered_in_the_middle_of_a_diagnosis(monkeypatch):
     assert b"nodesonde_coordinator_leader" in await coordinator._render()
     scraped.set()
     await diagnosing
+
+
+async def test_the_page_says_what_the_settings_turn_off(monkeypatch):
+    monkeypatch.setattr(main.Coordinator, "_sees", lambda _: True)
+    registry = Registry(catalogue.COORDINATOR_METRICS, "coordinator")
+    coordinator = main.Coordinator(parse("{mesh: {enabled: false}}", {}), IDENTITY, Recorder(), registry)
+    await coordinator._diagnose()
+    assert "mesh.enabled is false" in (await coordinator._latest()).left_out[0]
