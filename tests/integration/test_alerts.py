@@ -95,3 +95,9 @@ def test_a_bad_value_stops_the_chart_and_is_named(setting):
     done = _helm(f"prometheusRule.{setting}", check=False)
     assert done.returncode != 0
     assert setting.partition("=")[0].split(".")[1] in done.stderr
+
+
+def test_links_to_runbooks_follow_the_metrics_port():
+    for objects in _rendered("config.metrics_port=8080"):
+        assert ".svc:8080/runbooks" in str(objects)
+        assert ":9755" not in str(objects)

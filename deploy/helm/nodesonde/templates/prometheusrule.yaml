@@ -1,5 +1,6 @@
 {{- define "nodesonde.runbooks" -}}
-{{- $own := printf "http://nodesonde-coordinator.%s.svc:9755/runbooks" .Release.Namespace -}}
+{{- $settings := include "nodesonde.settings" . | fromJson -}}
+{{- $own := printf "http://nodesonde-coordinator.%s.svc:%d/runbooks" .Release.Namespace (int $settings.metricsPort) -}}
 {{- (.Values.config | default dict).runbook_url | default $own | trimSuffix "/" -}}
 {{- end -}}
 
