@@ -184,7 +184,7 @@ metadata:
   name: nodesonde-coordinator.nodesonde
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods, services, namespaces, events, persistentvolumes, persistentvolumeclaims, resourcequotas]
+    resources: [nodes, pods, services, namespaces, events, persistentvolumes, persistentvolumeclaims]
     verbs: [get, list, watch]
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
@@ -257,7 +257,7 @@ metadata:
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
-  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [nodesonde-beacon-clock], verbs: [patch]}
 ---
@@ -270,18 +270,6 @@ metadata:
     app.kubernetes.io/version: 0.1.0
   name: nodesonde-heartbeats.nodesonde
   namespace: kube-node-lease
-rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  labels:
-    app.kubernetes.io/instance: nodesonde
-    app.kubernetes.io/name: nodesonde
-    app.kubernetes.io/version: 0.1.0
-  name: nodesonde-heartbeats.nodesonde
-  namespace: kube-system
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
 ---
@@ -320,19 +308,6 @@ metadata:
     app.kubernetes.io/version: 0.1.0
   name: nodesonde-heartbeats.nodesonde
   namespace: kube-node-lease
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodesonde-heartbeats.nodesonde}
-subjects:
-  - {kind: ServiceAccount, name: nodesonde-coordinator, namespace: "nodesonde"}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  labels:
-    app.kubernetes.io/instance: nodesonde
-    app.kubernetes.io/name: nodesonde
-    app.kubernetes.io/version: 0.1.0
-  name: nodesonde-heartbeats.nodesonde
-  namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nodesonde-heartbeats.nodesonde}
 subjects:
   - {kind: ServiceAccount, name: nodesonde-coordinator, namespace: "nodesonde"}

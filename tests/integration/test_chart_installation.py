@@ -168,6 +168,14 @@ def test_an_agent_writes_its_own_lease_and_no_other(agent, coordinator):
     assert not agent.may("update", "leases", "kube-node-lease", "coordination.k8s.io")
 
 
+def test_the_coordinator_has_the_rights_that_it_uses_and_not_their_neighbours(coordinator):
+    assert coordinator.may("create", "events", HOME, "events.k8s.io")
+    assert coordinator.may("get", "leases", "kube-node-lease", "coordination.k8s.io")
+    assert not coordinator.may("patch", "events", HOME, "events.k8s.io")
+    assert not coordinator.may("get", "leases", "kube-system", "coordination.k8s.io")
+    assert not coordinator.may("list", "resourcequotas")
+
+
 def test_a_token_of_no_pod_writes_no_lease(api, agent):
     refusal = Account(api, "nodesonde-agent").ask("POST", LEASES, lease(f"nodesonde-host-agent-{NODE}", NODE))
     assert "token of a pod" in refusal

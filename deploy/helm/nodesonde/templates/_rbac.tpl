@@ -44,7 +44,7 @@ subjects:
 
 {{- define "nodesonde.rules.survey" }}
 - apiGroups: [""]
-  resources: [nodes, pods, services, namespaces, events, persistentvolumes, persistentvolumeclaims, resourcequotas]
+  resources: [nodes, pods, services, namespaces, events, persistentvolumes, persistentvolumeclaims]
   verbs: [get, list, watch]
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
@@ -66,7 +66,7 @@ subjects:
 {{- define "nodesonde.rules.coordinating" }}
 {{- include "nodesonde.rules.summaries" . }}
 - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
-- {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [create]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], resourceNames: [nodesonde-beacon-clock], verbs: [patch]}
 {{- end }}
@@ -79,5 +79,5 @@ subjects:
 
 {{- define "nodesonde.rules.check" }}
 - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [watch, patch]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [patch]}
 {{- end }}

@@ -26,8 +26,7 @@ automountServiceAccountToken: {{ ne . "canary" }}
   {{- $grants = concat $grants (list
     (dict "name" "nodesonde-coordinator" "rules" "survey" "accounts" $coordinator)
     (dict "name" "nodesonde-coordinator" "rules" "coordinating" "accounts" $coordinator "namespace" $home)
-    (dict "name" "nodesonde-heartbeats" "rules" "heartbeats" "accounts" $coordinator "namespace" "kube-node-lease")
-    (dict "name" "nodesonde-heartbeats" "rules" "heartbeats" "accounts" $coordinator "namespace" "kube-system")) -}}
+    (dict "name" "nodesonde-heartbeats" "rules" "heartbeats" "accounts" $coordinator "namespace" "kube-node-lease")) -}}
 {{- end -}}
 
 {{- if .Values.rbac.diagnoseRoles -}}
