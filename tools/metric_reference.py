@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from alerts.recording import FINDINGS, RECORDS
+from nodesonde.cluster.leases import COMPONENTS
 from nodesonde.metrics.catalogue import AGENT_METRICS, COORDINATOR_METRICS, PREFIX, Metric
 from nodesonde.model.checks import Family, NameKind, Style
 from nodesonde.model.findings import Cause, Severity
@@ -16,11 +17,11 @@ def _words(values: Iterable[object]) -> str:
 LABELS = {
     "area": f"{_words(dict.fromkeys(cause.area for cause in Cause))}.",
     "cause": "The name of a [runbook](../alerts/runbooks/).",
-    "component": "`agent` or `coordinator`.",
+    "component": f"{_words((*COMPONENTS.values(), 'coordinator'))}.",
     "family": f"{_words(Family)}: of the address that was probed.",
     "kind": f"{_words(NameKind)}. A `control` name is made up, and asked only during trouble.",
     "mode": "`dry_run`, or `real` for a canary.",
-    "name": "The name that was asked for, in full and without the final dot.",
+    "name": "The name that was asked for, in full and without the final dot. For a `control`, its size: `N bytes`.",
     "path": "`pod` to the peer's pod address, `host` to its node's. A policy may close `host` for good.",
     "phase": "`admitted`, `scheduled`, `sandbox`, `running`, `deleted`.",
     "port": "The port at the peer.",
