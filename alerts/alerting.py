@@ -34,7 +34,7 @@ def _nested(expr: str) -> str:
 def _unexplained(expr: str, area: str) -> str:
     """Quiet during a finding that could explain it, and until the rates have drained after that finding."""
     areas = "network" if area == "network" else f"{area}|network"
-    causes = "unexplained_failures|agent_missing|agent_starved|port_unavailable"
+    causes = "unexplained_failures|agent_missing"
     return (
         f"{expr}\nunless on ({INSTALLATION}) (\n"
         f'  max_over_time(nodesonde_finding{{severity!="info", area=~"{areas}"}}[5m])\n'

@@ -67,7 +67,7 @@ groups:
       )
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"dns|network"}[5m])
-        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing|agent_starved|port_unavailable"}[5m])
+        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing"}[5m])
       )
     for: 2m
     labels:
@@ -82,7 +82,7 @@ groups:
       server:nodesonde_dns_query_duration_seconds:mean2m > 0.2
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"dns|network"}[5m])
-        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing|agent_starved|port_unavailable"}[5m])
+        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing"}[5m])
       )
     for: 5m
     labels:
@@ -99,7 +99,7 @@ groups:
       > 0.2
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"pods|network"}[5m])
-        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing|agent_starved|port_unavailable"}[5m])
+        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing"}[5m])
       )
     for: 5m
     labels:
@@ -119,7 +119,7 @@ groups:
       )
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"pods|network"}[5m])
-        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing|agent_starved|port_unavailable"}[5m])
+        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing"}[5m])
       )
     for: 5m
     labels:
@@ -139,7 +139,7 @@ groups:
       )
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"network"}[5m])
-        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing|agent_starved|port_unavailable"}[5m])
+        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing"}[5m])
       )
     for: 2m
     labels:
@@ -199,7 +199,7 @@ groups:
       and on (cluster, namespace) cluster:nodesonde_agents:count
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"network"}[5m])
-        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing|agent_starved|port_unavailable"}[5m])
+        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing"}[5m])
       )
     for: 10m
     labels:
@@ -218,7 +218,7 @@ groups:
       )
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"pods|network"}[5m])
-        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing|agent_starved|port_unavailable"}[5m])
+        or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing"}[5m])
       )
     for: 5m
     labels:

@@ -7,14 +7,13 @@ from nodesonde.agent.dns_names import Name
 from nodesonde.agent.dns_targets import KUBERNETES, DnsTargets, Server
 from nodesonde.agent.tally import Tally
 from nodesonde.agent.truth import ALWAYS_FITS
-from nodesonde.model.checks import BEACON, NODE_CACHE, VIP, DnsCheck, NameKind, Style
+from nodesonde.model.checks import BEACON, DERIVED_KINDS, NODE_CACHE, VIP, DnsCheck, NameKind, Style
 from nodesonde.model.observations import Reason
 from nodesonde.probes.resolv_conf import ResolvConf
 
 STEADY_QUERIES = 26
 """In one interval. The rest of the budget is for repeats and controls."""
 _SELDOM = 3
-_DERIVED = (NameKind.SRV, NameKind.POD)
 _SIZE_STEPS = (0, -12, 2, 12, 100)
 _LONGEST_NAME = 253
 
@@ -43,7 +42,7 @@ def steady(targets: DnsTargets, resolv: ResolvConf, domain: str) -> list[Planned
     pulse = pulse or next(iter(targets.names), None)
     first = [planned for planned in every if planned.name == pulse and planned.check.style is Style.DIRECT]
     rest = [
-        planned._replace(rounds=_SELDOM) if planned.candidates or planned.name.kind in _DERIVED else planned
+        planned._replace(rounds=_SELDOM) if planned.candidates or planned.name.kind in DERIVED_KINDS else planned
         for planned in every
         if planned not in first
     ]
@@ -53,7 +52,9 @@ def steady(targets: DnsTargets, resolv: ResolvConf, domain: str) -> list[Planned
 
 def controls(targets: DnsTargets, tallies: Sequence[Tally[DnsCheck]], domain: str) -> list[Planned]:
     """Made only while queries go unanswered: made-up names of chosen lengths, and a query that waits longer."""
-    direct = [t for t in tallies if t.check.style is Style.DIRECT and t.check.kind not in (NameKind.CONTROL, *_DERIVED)]
+    direct = [
+        t for t in tallies if t.check.style is Style.DIRECT and t.check.kind not in (NameKind.CONTROL, *DERIVED_KINDS)
+    ]
     lost = [
         t.check for t in direct if t.reportable and t.reason is Reason.TIMEOUT and t.check.kind is not NameKind.EXTERNAL
     ]
@@ -78,7 +79,7 @@ def controls(targets: DnsTargets, tallies: Sequence[Tally[DnsCheck]], domain: st
 
 def _all(targets: DnsTargets, resolv: ResolvConf, domain: str) -> Iterator[Planned]:
     for name in targets.names:
-        if name.kind not in _DERIVED:
+        if name.kind not in DERIVED_KINDS:
             yield from (_plan(server, name) for server in targets.servers)
     basic = next((name for name in targets.names if name.service == KUBERNETES), None)
     if basic:
@@ -92,7 +93,7 @@ def _all(targets: DnsTargets, resolv: ResolvConf, domain: str) -> Iterator[Plann
         yield _plan(resolver, basic, Style.PERSISTENT)
         yield from _search(resolver, basic, resolv.candidates("kubernetes.default"), inside=domain)
     for name in targets.names:
-        if name.kind in _DERIVED:
+        if name.kind in DERIVED_KINDS:
             yield _plan(resolver, name)
         elif name.kind is NameKind.EXTERNAL:
             yield from _search(resolver, name, resolv.candidates(name.name))

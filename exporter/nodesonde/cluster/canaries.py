@@ -8,6 +8,7 @@ from nodesonde.cluster.creates import PodImage, trial_pod
 from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.objects import seconds
 from nodesonde.model.canaries import Obstacle
+from nodesonde.model.workloads import PULL_REASONS
 from nodesonde.settings.schema import Pods
 
 PREFIX = "nodesonde-canary-"
@@ -32,9 +33,6 @@ _NOT_FROM_SETTINGS = (
     *("priority", "priorityClassName", "preemptionPolicy", "serviceAccount", "initContainers"),
 )
 _SANDBOX_EVENTS = frozenset({"FailedCreatePodSandBox", "NetworkNotReady", "FailedCreatePodContainer"})
-_PULL_STATES = frozenset(
-    {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "ImageInspectError", "RegistryUnavailable"}
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +128,7 @@ async def find_obstacle(client: Client, namespace: str, name: str, state: Canary
     except ApiError:
         events = []
     said = {event.get("reason"): f"{event.get('reason')}: {event.get('message', '')[:400]}" for event in events}
-    if state.reason in _PULL_STATES:
+    if state.reason in PULL_REASONS:
         # By now the status may say only that the kubelet is backing off.
         pulls = [event["message"][:400] for event in events if event.get("message", "").startswith("Failed to pull")]
         return Obstacle.IMAGE, pulls[-1] if pulls else own_words
@@ -147,7 +145,7 @@ async def find_obstacle(client: Client, namespace: str, name: str, state: Canary
 def warned_node(event: Json, now: float) -> str:
     """The node on which another pod has just failed in a way that a canary would too."""
     reason = event.get("reason", "")
-    telling = reason in _SANDBOX_EVENTS | _PULL_STATES or (reason == "Failed" and "pull" in event.get("message", ""))
+    telling = reason in _SANDBOX_EVENTS | PULL_REASONS or (reason == "Failed" and "pull" in event.get("message", ""))
     when = (event.get("series") or {}).get("lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
     if not telling or now - seconds(when) > 120 or event["involvedObject"].get("name", "").startswith(PREFIX):
         return ""

@@ -7,8 +7,11 @@ from urllib.parse import urlsplit
 
 from nodesonde.cluster.client import Client, Json
 from nodesonde.cluster.errors import ApiError
+from nodesonde.cluster.selectors import Requirement, requirements_of
+from nodesonde.cluster.services import of_service, services_path, slices_path
 from nodesonde.model.admission import Destination
 from nodesonde.model.checks import Action
+from nodesonde.model.services import host_port
 
 Labels = Mapping[str, str]
 
@@ -16,17 +19,6 @@ _GROUP = "/apis/admissionregistration.k8s.io/v1"
 _RESOURCES = {Action.POD: "pods", Action.CONFIGMAP: "configmaps"}
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _MOST_ENDPOINTS = 5
-
-
-@dataclass(frozen=True, slots=True)
-class Requirement:
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
-
-    def holds(self, labels: Labels) -> bool:
-        found = labels.get(self.key) in self.values if self.operator in ("In", "NotIn") else self.key in labels
-        return found == (self.operator in ("In", "Exists"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,8 +84,8 @@ def read_webhooks(configuration: Json, *, mutating: bool) -> list[Webhook]:
                 for action, resource in _RESOURCES.items()
                 if any(_covers_create(rule, resource) for rule in raw.get("rules") or ())
             ),
-            namespace_selector=_selector(raw.get("namespaceSelector") or {}),
-            object_selector=_selector(raw.get("objectSelector") or {}),
+            namespace_selector=requirements_of(raw.get("namespaceSelector") or {}),
+            object_selector=requirements_of(raw.get("objectSelector") or {}),
             conditional=bool(raw.get("matchConditions")),
             destination=_destination(raw["clientConfig"]),
             ca_bundle=raw["clientConfig"].get("caBundle") or "",
@@ -107,13 +99,12 @@ async def locate(client: Client, destination: Destination) -> Destination:
     if not destination.service:
         return destination
     namespace, name = destination.service.split("/", 1)
-    slices = f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices"
     try:
         async with asyncio.timeout(5):
-            service = await client.find(f"/api/v1/namespaces/{namespace}/services/{name}")
+            service = await client.find(f"{services_path(namespace)}/{name}")
             if service is None:
                 return replace(destination, defect="does not exist")
-            found = await client.get(slices, {"labelSelector": f"kubernetes.io/service-name={name}"})
+            found = await client.get(slices_path(namespace), of_service(name))
     except (ApiError, TimeoutError):
         return destination
     return behind(destination, service, found.get("items") or ())
@@ -128,7 +119,7 @@ def behind(destination: Destination, service: Json, slices: Iterable[Json]) -> D
     if not names:
         return replace(destination, defect=f"has no port {destination.port}")
     ready = {
-        f"[{address}]:{port['port']}" if ":" in address else f"{address}:{port['port']}": endpoint.get("nodeName", "")
+        host_port(address, port["port"]): endpoint.get("nodeName", "")
         for found in slices
         for port in found.get("ports") or ()
         if port.get("name", "") in names and port.get("port")
@@ -163,13 +154,3 @@ def _covers_create(rule: Json, resource: str) -> bool:
         "resources": {resource, f"{resource}/*", "*", "*/*"},
     }
     return rule.get("scope") != "Cluster" and all(any_of & set(rule.get(key) or ()) for key, any_of in wanted.items())
-
-
-def _selector(raw: Json) -> tuple[Requirement, ...]:
-    return (
-        *(Requirement(key, "In", (value,)) for key, value in (raw.get("matchLabels") or {}).items()),
-        *(
-            Requirement(need["key"], need["operator"], tuple(need.get("values") or ()))
-            for need in raw.get("matchExpressions") or ()
-        ),
-    )

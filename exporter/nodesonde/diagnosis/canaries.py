@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterator
 from nodesonde.diagnosis.case import Case, Rule, Verdict
 from nodesonde.diagnosis.wording import command, duration, plural, quote, some
 from nodesonde.model.canaries import CanaryFacts, Obstacle, Streak
+from nodesonde.model.facts import STALE_AFTER
 from nodesonde.model.findings import CLUSTER, Cause, Finding, Severity
 
-_STALE_AFTER = 150.0
 _FAILURES = 2
 _SLOW_STARTS = 4
 _SLOW_FOR = 120.0
@@ -81,7 +81,7 @@ RULES: tuple[Rule, ...] = (scheduler_stalled, pod_sandbox_failing, image_pull_fa
 
 def _facts(case: Case) -> CanaryFacts:
     facts = case.facts.inspections.canaries
-    return facts if facts and case.facts.now - facts.observed_at <= _STALE_AFTER else CanaryFacts()
+    return facts if facts and case.facts.now - facts.observed_at <= STALE_AFTER else CanaryFacts()
 
 
 def _slow_for_long(streak: Streak) -> bool:

@@ -30,6 +30,10 @@ class NameKind(StrEnum):
     CONTROL = "control"  # A made-up name of a chosen length. NXDOMAIN is its right answer.
 
 
+DERIVED_KINDS = (NameKind.SRV, NameKind.POD)
+"""Names that follow from a Service's own: its SRV record, and its members'."""
+
+
 class Style(StrEnum):
     """How a name is asked."""
 

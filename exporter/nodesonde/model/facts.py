@@ -8,6 +8,9 @@ from nodesonde.model.canaries import CanaryFacts
 from nodesonde.model.nodes import Node
 from nodesonde.model.workloads import WorkloadFacts
 
+STALE_AFTER = 150.0
+"""An inspection of pod creates or canaries that is older than this says nothing."""
+
 
 @dataclass(frozen=True, slots=True)
 class Inspections:

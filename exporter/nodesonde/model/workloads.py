@@ -5,6 +5,19 @@ from enum import StrEnum
 
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 
+PULL_REASONS = frozenset(
+    {
+        "ErrImagePull",
+        "ImagePullBackOff",
+        "ErrImageNeverPull",
+        "InvalidImageName",
+        "ImageInspectError",
+        "RegistryUnavailable",
+        "SignatureValidationFailed",
+    }
+)
+"""Why a container waits, when its image is the trouble."""
+
 
 class Trouble(StrEnum):
     UNSCHEDULED = "unscheduled"  # No scheduler has said anything about it.

@@ -118,7 +118,7 @@ class PeerProbe:
         return Observation(seconds)
 
 
-async def knock(address: str, port: int, timeout: float, *, refusal_counts: bool = True) -> Observation:
+async def knock(address: str, port: int, timeout: float) -> Observation:
     """Opens a TCP connection and drops it. A refusal shows that packets get there and back."""
     loop = asyncio.get_running_loop()
     began = loop.time()
@@ -127,7 +127,7 @@ async def knock(address: str, port: int, timeout: float, *, refusal_counts: bool
             await sockets.connect(stream, address, port, began + timeout)
     except OSError as error:
         reason = sockets.reason_of(error)
-        if reason is Reason.CONNECTION_REFUSED and refusal_counts:
+        if reason is Reason.CONNECTION_REFUSED:
             return Observation(loop.time() - began, detail="refused")
         return Observation(loop.time() - began, reason)
     return Observation(loop.time() - began)

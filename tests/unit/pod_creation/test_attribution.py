@@ -1,7 +1,8 @@
 import pytest
 
 from nodesonde.cluster.counters import Calls
-from nodesonde.cluster.webhooks import Requirement, Webhook, behind, read_webhooks
+from nodesonde.cluster.selectors import Requirement
+from nodesonde.cluster.webhooks import Webhook, behind, read_webhooks
 from nodesonde.model.admission import Basis, Destination, Fault
 from nodesonde.model.checks import Action
 from nodesonde.model.observations import Observation, Reason

@@ -7,6 +7,7 @@ from nodesonde.diagnosis.case import Case, Symptom, Verdict
 from nodesonde.diagnosis.wording import duration, plural, some
 from nodesonde.model.admission import AdmissionFacts, Trial
 from nodesonde.model.checks import Action, ApiCheck
+from nodesonde.model.facts import STALE_AFTER
 from nodesonde.model.findings import Finding
 from nodesonde.model.observations import Reason
 
@@ -15,13 +16,12 @@ Symptoms = Sequence[Symptom[ApiCheck]]
 KINDS = {Action.POD: "pod", Action.CONFIGMAP: "ConfigMap"}
 OUTLASTS_A_RESTART = 45.0
 """A run of failures may have begun with a restart of the API server, and go on through its cold start."""
-_STALE_AFTER = 150.0
 
 
 def inspection(case: Case) -> AdmissionFacts:
     """Empty if there is none, or none of late."""
     facts = case.facts.inspections.admission
-    return facts if facts and case.facts.now - facts.observed_at <= _STALE_AFTER else AdmissionFacts()
+    return facts if facts and case.facts.now - facts.observed_at <= STALE_AFTER else AdmissionFacts()
 
 
 def creates(case: Case, reasons: Collection[Reason]) -> list[Symptom[ApiCheck]]:

@@ -9,14 +9,13 @@ from nodesonde.diagnosis.dns.grid import DnsSymptom, Pass
 from nodesonde.diagnosis.downstream import is_replica
 from nodesonde.diagnosis.weights import convincing, grouped, rate
 from nodesonde.diagnosis.wording import command, counts, quote, some
-from nodesonde.model.checks import NameKind, Style
+from nodesonde.model.checks import DERIVED_KINDS, NameKind, Style
 from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import Reason
 
 _MOST_NAMED = 5
 _WITHOUT_CONTROL = 50.0
 _BY_LUCK = 1e-3
-_DERIVED = (NameKind.SRV, NameKind.POD)
 
 
 def loss_by_size(case: Case) -> Iterator[Verdict]:
@@ -77,7 +76,7 @@ def name_failing(case: Case) -> Iterator[Verdict]:
 
 def derived_name_failing(case: Case) -> Iterator[Verdict]:
     """An SRV record or a member's own name, while the Service's name resolves."""
-    symptoms = [s for s in case.dns if s.check.kind in _DERIVED or s.check.style is Style.TRUNCATED]
+    symptoms = [s for s in case.dns if s.check.kind in DERIVED_KINDS or s.check.style is Style.TRUNCATED]
     groups = grouped((s for s in symptoms if rate([s]) > 0.5), lambda symptom: symptom.check.service).values()
     yield from _verdicts(case, [own for own in groups if convincing(case, own)])
 

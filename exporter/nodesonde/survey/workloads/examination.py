@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from nodesonde.cluster.client import Client
 from nodesonde.cluster.errors import ApiError
+from nodesonde.cluster.selectors import as_query
 from nodesonde.model.nodes import Node
 from nodesonde.model.workloads import SANDBOX_FAILED, FailingPod, Placement, Rollout, Trouble, Workload
 from nodesonde.survey.workloads.members import Member, read_members
 from nodesonde.survey.workloads.placement import read_placement
 from nodesonde.survey.workloads.rollouts import SETTLED, apps_path, read_rollout
-from nodesonde.survey.workloads.selectors import as_query
 from nodesonde.survey.workloads.siblings import infer_rollout, sibling_labels
 from nodesonde.survey.workloads.status import MESSAGE_LENGTH, Owner, TroubledPod, controller
 from nodesonde.survey.workloads.troubled import pods_path

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from nodesonde.cluster.client import Client, Json
+from nodesonde.cluster.selectors import admits, as_query, requirements_of, selects
 from nodesonde.model.nodes import Node
 from nodesonde.model.workloads import Obstacle, Placement, Rival
 from nodesonde.survey.workloads.members import living_pods
-from nodesonde.survey.workloads.selectors import admits, as_query, expressions, selects
 from nodesonde.survey.workloads.status import TroubledPod
 from nodesonde.survey.workloads.troubled import pods_path
 from nodesonde.survey.workloads.volumes import HOSTNAME, Pin, read_pins, requirements
@@ -122,6 +122,6 @@ def _repels(pod: Json, term: Json, other: Json) -> bool:
         in_scope = namespace in (listed or [pod["metadata"]["namespace"]])
     else:
         # Namespaces may not be read, so their name is the only label that is known.
-        decidable = all(entry["key"] == _NAMESPACE_NAME for entry in expressions(selector))
+        decidable = all(need.key == _NAMESPACE_NAME for need in requirements_of(selector))
         in_scope = namespace in listed or (decidable and selects(selector, {_NAMESPACE_NAME: namespace}))
     return in_scope and selects(term["labelSelector"], other["metadata"].get("labels", {}))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from nodesonde.cluster.client import Client, Json
 from nodesonde.cluster.objects import seconds
+from nodesonde.cluster.selectors import as_query
 from nodesonde.model.workloads import Rollout
 from nodesonde.survey.workloads.differences import Aspects, describe, template_aspects
 from nodesonde.survey.workloads.members import MOST_READ, Member, by_revision, nodes_of, read_members
-from nodesonde.survey.workloads.selectors import as_query
 from nodesonde.survey.workloads.status import TroubledPod, condition, controller
 
 SETTLED = 600

@@ -6,22 +6,11 @@ from typing import NamedTuple
 
 from nodesonde.cluster.client import Json
 from nodesonde.cluster.objects import seconds
-from nodesonde.model.workloads import FailingPod, Trouble
+from nodesonde.model.workloads import PULL_REASONS, FailingPod, Trouble
 
 LIVING = "status.phase!=Succeeded,status.phase!=Failed"
 MESSAGE_LENGTH = 300
 
-_PULL_REASONS = frozenset(
-    {
-        "ErrImagePull",
-        "ImagePullBackOff",
-        "ErrImageNeverPull",
-        "InvalidImageName",
-        "ImageInspectError",
-        "RegistryUnavailable",
-        "SignatureValidationFailed",
-    }
-)
 _CREATE_REASONS = frozenset({"CreateContainerConfigError", "CreateContainerError"})
 _STABLE_RUN = 600  # After a run this long the kubelet forgets a container's earlier crashes.
 _BACK_OFF = re.compile(r"back-off (?:(\d+)m)?(\d+)s")
@@ -156,10 +145,10 @@ def _refusal(raw: Json, pod: FailingPod) -> FailingPod | None:
     for entry in statuses(raw):
         waiting = entry.get("state", {}).get("waiting", {})
         reason = waiting.get("reason", "")
-        if reason in _PULL_REASONS or reason in _CREATE_REASONS:
+        if reason in PULL_REASONS or reason in _CREATE_REASONS:
             return replace(
                 pod,
-                trouble=Trouble.PULLING if reason in _PULL_REASONS else Trouble.REFUSED,
+                trouble=Trouble.PULLING if reason in PULL_REASONS else Trouble.REFUSED,
                 container=entry["name"],
                 image=containers(raw["spec"]).get(entry["name"], entry).get("image", "")[:MESSAGE_LENGTH],
                 # The kubelet alternates between the two.
