@@ -43,6 +43,8 @@ def test_every_mechanism_is_blamed_on_the_right_part(name):
         ("zones", Shape(24, 3, 3)),
         ("port 53 dropped", Shape(30, 20, 3)),
         ("isolated", Shape(120, 20, 4)),
+        ("port 53 dropped", Shape(500, 2, 3)),
+        ("overlay", Shape(500, 2, 3)),
     ],
 )
 def test_the_blame_does_not_depend_on_the_shape_of_the_cluster(name, shape):
