@@ -5,7 +5,7 @@ import pytest
 from tests.cluster.queries import assert_queries_have_data
 from tests.lab.incidents.catalogue import INCIDENTS
 from tests.lab.incidents.runner import Run
-from tests.lab.incidents.stages import ALONE_ONLY, ALWAYS, STAGES
+from tests.lab.incidents.stages import ALWAYS, STAGES
 from tests.lab.processes import until_it_holds
 
 
@@ -20,7 +20,6 @@ def test_unrelated_faults_give_exactly_their_own_findings(lab, stage):
         pytest.fail("\n\n".join(problems), pytrace=False)
 
 
-def test_every_incident_has_one_place_and_every_cause_is_staged():
+def test_every_incident_has_one_place():
     staged = [name for lanes in STAGES.values() for lane in lanes for name in lane]
-    assert sorted([*staged, *ALONE_ONLY]) == sorted(INCIDENTS)
-    assert {INCIDENTS[name].cause for name in staged} == {incident.cause for incident in INCIDENTS.values()}
+    assert sorted(staged) == sorted(INCIDENTS)

@@ -52,15 +52,11 @@ STAGES = {
         ("upstream_is_dead", "search_domain_has_a_wildcard"),
     ),
     "cut_off": (("node_cannot_reach_the_api", "zones_are_partitioned"),),
+    "second_ways": (
+        ("replica_answers_refused", "second_query_is_lost"),
+        ("default_account_is_missing", "one_api_instance_is_unreachable"),
+    ),
 }
 
-#: Those of `make test`. They hold the founding incidents, and all six would take it far past its 25 minutes.
+#: Those of `make test`. They hold the founding incidents, and all would take it far past its 25 minutes.
 ALWAYS = ("one_from_each_area", "stuck_workloads")
-
-#: Second ways to a cause that a stage already has. Only `make incidents` runs them.
-ALONE_ONLY = (
-    "replica_answers_refused",
-    "second_query_is_lost",
-    "default_account_is_missing",
-    "one_api_instance_is_unreachable",
-)
