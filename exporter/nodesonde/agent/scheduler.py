@@ -62,7 +62,7 @@ class _Entry:
 
 class Scheduler:
     def __init__(self, interval: float, lag: Lag, now: Callable[[], float], on_change: Callable[[], None]) -> None:
-        """`now` stamps the tallies. `on_change` is called after a first pass, and whatever touches a run of failures."""
+        """`now` stamps the tallies. `on_change` follows a first pass, and whatever touches a run of failures."""
         self.turn = asyncio.Lock()
         """Held while a fresh probe waits for its answer. Whoever would block the loop takes it first."""
         self._interval = interval

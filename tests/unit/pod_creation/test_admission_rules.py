@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 import pytest
-from nodesonde.diagnosis.engine import diagnose
 
 from nodesonde.diagnosis.admission.webhooks import webhook_unreachable
 from nodesonde.diagnosis.case import Case, Symptom
+from nodesonde.diagnosis.engine import diagnose
 from nodesonde.model.admission import AdmissionFacts, Basis, Destination, Rejections, Suspect, Trial
 from nodesonde.model.checks import Action, ApiCheck
 from nodesonde.model.facts import Facts, Inspections
