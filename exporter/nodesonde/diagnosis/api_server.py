@@ -22,6 +22,7 @@ def unreachable(case: Case) -> Iterator[Verdict]:
     by_node = grouped((s for s in lost if s.check.action is Action.CONNECT), lambda symptom: symptom.node)
     # A request that connected and then timed out may be admission's or the API server's slowness.
     others = [s for s in lost if s.result.reason is not Reason.TIMEOUT or (s.node in by_node and _no_way(s))]
+    others += [s for s in case.api if s.result.reason is Reason.SLOW and s.node in by_node and _no_way(s)]
     creating = {s.node for s in case.api if s.check.action in (Action.POD, Action.CONFIGMAP)}
     writes = [s for s in case.api if s.check.action is Action.PUBLISH and s.result.reason is not Reason.THROTTLED]
     yield Verdict(None, absorbs=[*others, *(s for s in writes if s.node in creating or s.node in by_node)])

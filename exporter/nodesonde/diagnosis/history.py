@@ -26,6 +26,9 @@ def bygones(case: Case, repaired: Callable[[Case], set[Symptom[Any]]]) -> set[Sy
     lasting = [s.result.since for s in everything if not s.result.ended and s.result.ever_passed]
     began, forgotten = min(lasting, default=0) - AFTERMATH, case.facts.now - pace.REMEMBERED
     gone = {symptom for symptom in ended if symptom.result.ended <= forgotten or symptom.result.last < began}
+    # Nothing is downstream of a request to the API server, so those matter only to each other.
+    asked = min((symptom.result.since for symptom in case.api if not symptom.result.ended), default=0)
+    gone |= {symptom for symptom in case.api if symptom.result.ended and symptom.result.last < asked}
     latest = max(symptom.result.since for symptom in everything)
     areas: list[Sequence[Symptom[Any]]] = [case.paths, case.dns]
     repairs = {at for area in areas for at in _repairs([s for s in area if s.result.ended and s not in gone])}

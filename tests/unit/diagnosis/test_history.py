@@ -1,0 +1,27 @@
+from nodesonde.diagnosis.engine import diagnose
+from nodesonde.model.checks import VIP, Action, ApiCheck
+from nodesonde.model.facts import Facts
+from nodesonde.model.observations import Reason
+from nodesonde.model.summary import Result, Summary
+
+NOW = 10_000
+CREATES = [ApiCheck(action, "shop") for action in (Action.POD, Action.CONFIGMAP)]
+
+
+def slow(since, last, ended=0):
+    return tuple(Result(check, 6, 6, Reason.SLOW, "", 1.5, since=since, last=last, ended=ended) for check in CREATES)
+
+
+def causes(*summaries):
+    return [finding.cause for finding in diagnose(summaries, Facts(NOW)).findings]
+
+
+def test_creates_that_were_slow_before_do_not_make_one_nodes_new_trouble_the_clusters():
+    assert causes(*(Summary(node, NOW, api=slow(NOW - 120, NOW)) for node in ("n1", "n2"))) == ["api_server_slow"]
+    earlier = [Summary(node, NOW, api=slow(NOW - 120, NOW - 25, ended=NOW - 5)) for node in ("n1", "n2")]
+    assert causes(*earlier, Summary("n3", NOW, api=slow(NOW - 12, NOW))) == []
+
+
+def test_creates_that_hang_on_a_node_with_no_way_to_the_api_server_are_not_its_slowness():
+    cut = Result(ApiCheck(Action.CONNECT, VIP), 9, 9, Reason.UNREACHABLE, since=NOW - 120, last=NOW)
+    assert causes(Summary("n3", NOW, api=(cut, *slow(NOW - 120, NOW)))) == ["api_server_unreachable"]
