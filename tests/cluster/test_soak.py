@@ -4,7 +4,7 @@ import re
 import time
 from pathlib import Path
 
-from tests.lab.churn import AFTERMATH, Churn
+from tests.lab.churn import AFTERMATH, CATCHING_UP, Churn
 from tests.lab.tools import REPOSITORY, say
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", "30"))
@@ -28,12 +28,16 @@ def footprints(lab):
 def test_half_an_hour_of_change_raises_nothing_and_leaks_nothing(lab):
     with Churn(lab).watched() as churn:
         # Only the first round upgrades nodesonde, so that the same processes are measured at both ends.
+        began, rounds = time.monotonic(), 1
         churn.round()
         time.sleep(AFTERMATH)
-        start, began, rounds = footprints(lab), time.monotonic(), 0
+        start = footprints(lab)
         while time.monotonic() - began < MINUTES * 60:
             churn.round(upgrade=False)
             rounds += 1
+            if rounds % 4 == 2:
+                churn.restart_api_server()
+                time.sleep(CATCHING_UP)
             say(f"round {rounds} ended after {(time.monotonic() - began) / 60:.0f} of {MINUTES:.0f} minutes")
         time.sleep(AFTERMATH)
         end = footprints(lab)

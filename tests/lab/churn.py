@@ -18,6 +18,8 @@ from tests.lab.product import NAMESPACE, SELECTOR
 DWELL = 22
 #: Longer than a record's TTL and than the lab's `stuck_after`, so that a late alarm is seen too.
 AFTERMATH = 45
+#: The longest back-off of client-go's watches, and a little.
+CATCHING_UP = 75
 ALARMS = ('nodesonde_finding{severity!="info"}', 'ALERTS{alertstate="firing", severity!~"info|none"}')
 
 
@@ -112,12 +114,16 @@ class Churn:
             time.sleep(AFTERMATH)
         self.problems = [*self._said_by_diagnose(), *self._said_by_prometheus(time.monotonic() - started)]
 
-    def round(self, upgrade=True):
-        # First and alone, since the other changes are made through the API server.
+    def restart_api_server(self):
+        """Change nothing for CATCHING_UP afterwards. Until Kubernetes' own controllers watch again, a rollout of
+        CoreDNS leaves dead pods behind its Service, which is an outage and no ordinary change.
+        """
         began = time.monotonic()
         with controlplane.api_server_stopped(self._lab):
             time.sleep(10)
         self._outages.append((began, time.monotonic() + 5))
+
+    def round(self, upgrade=True):
         changes = [
             coredns_rolls_and_scales,
             node_comes_and_goes,
