@@ -224,3 +224,12 @@ async def test_autopaths_alias_for_the_name_itself_is_no_hijack(server, wire):
     server.udp = shortcut
     answer = await wire().search(["a.test.svc", "a.test.lan", "a.test"], "a.test", "A")
     assert (answer.reason, answer.records, len(server.asked)) == (None, {"192.0.2.7"}, 1)
+
+
+async def test_one_servers_answer_is_not_given_for_another_nor_for_itself_later(server):
+    resolver = SteadyResolver(AMPLE)
+    async with DnsServer() as other:
+        for port in (server.port, other.port) * 2:
+            assert (await resolver.ask("127.0.0.1", port, NAME, "A")).reason is None
+    await resolver.close()
+    assert (len(server.asked), len(other.asked)) == (2, 2)

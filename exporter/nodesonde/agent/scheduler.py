@@ -161,14 +161,18 @@ class Scheduler:
         job.budget.spend(job.cost)
         entry.quick, entry.began = max(0, entry.quick - 1), now
         entry.running += 1
+        # One after another, so that no probe's work is counted in another's time. asyncio.wait would do, and cost
+        # each probe one more turn of the loop.
         async with self.turn:
-            task = asyncio.create_task(self._attempt(entry))
+            over: asyncio.Future[None] = self._loop.create_future()
+            task = asyncio.create_task(self._attempt(entry, over))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-            # One after another, so that no probe's work is counted in another's time.
-            await asyncio.wait([task], timeout=0 if entry.tally.open else _TURN)
+            timer = self._loop.call_later(0 if entry.tally.open else _TURN, _end_turn, over)
+            await over
+            timer.cancel()
 
-    async def _attempt(self, entry: _Entry) -> None:
+    async def _attempt(self, entry: _Entry, turn: asyncio.Future[None]) -> None:
         stalled, began = self._lag.stalled(), self._loop.time()
         try:
             seen = await entry.job.attempt(entry.tally.open)
@@ -177,6 +181,7 @@ class Scheduler:
             seen = Observation(0, Reason.ERROR, "the probe crashed; see the agent's log")
         finally:
             entry.running -= 1
+            _end_turn(turn)
         took = self._loop.time() - began
         if took > _TURN:
             self._wake.set()
@@ -231,6 +236,11 @@ class Scheduler:
                 entry.quick = 0
             entry.tally.doubted = False
         self._on_change()
+
+
+def _end_turn(turn: asyncio.Future[None]) -> None:
+    if not turn.done():
+        turn.set_result(None)
 
 
 def _reserve(entry: _Entry) -> float:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from nodesonde.model.checks import Action, ApiCheck, Check, DnsCheck, Family, NameKind, Path, PathCheck, Style, Test
@@ -19,6 +20,7 @@ VERSION = 1
 MAX_BYTES = 24_000
 MAX_DETAIL = 400
 _LARGEST = 1e11
+_OF_A_FAILURE = itemgetter(*range(3, 11))
 _REASONS = {reason.value: reason for reason in Reason}
 
 C = TypeVar("C", bound=Check)
@@ -104,7 +106,7 @@ def _result(check: C, row: list[Any]) -> Result[C]:
     attempts, seconds = int(_number(row[1])), _number(row[2])
     if len(row) == 3 or row[3] == 0:
         return Result(check, attempts, seconds=seconds)
-    failures, reason, detail, value, since, last, ended, ever_passed = (row[index] for index in range(3, 11))
+    failures, reason, detail, value, since, last, ended, ever_passed = _OF_A_FAILURE(row)
     if not 1 <= _number(failures) <= attempts:
         raise UnreadableSummaryError("it counts more failures than attempts")
     return Result(

@@ -41,13 +41,15 @@ class SteadyResolver:
 
     def __init__(self, timeout: float) -> None:
         self.busy = False
-        self._resolver = _OnTheLoop(["127.0.0.1"], timeout=timeout, tries=1, flags=_FLAGS)
+        self._server = "127.0.0.1:53"
+        self._resolver = _OnTheLoop([self._server], timeout=timeout, tries=1, flags=_FLAGS)
 
     async def ask(self, address: str, port: int, name: str, qtype: str) -> Answer:
         self.busy = True
         # Forgetting the server empties the cache, and the timeout that c-ares has shortened after quick answers.
-        self._resolver.nameservers = []
-        self._resolver.nameservers = [host_port(address, port)]
+        if (server := host_port(address, port)) == self._server:
+            self._resolver.nameservers = []
+        self._resolver.nameservers, self._server = [server], server
         began = time.monotonic()
         try:
             result = await self._resolver.query_dns(name + ".", qtype)
