@@ -54,6 +54,13 @@ _CREATES_FAILING = (
     f'sum {_PER_TARGET} ({recorded.CREATE_FAILURES}{{mode="dry_run", {OUTAGE}}})\n'
     f'/ sum {_PER_TARGET} ({recorded.CREATES}{{mode="dry_run"}})\n> __podCreateFailureRatio__'
 )
+# A node that keeps being replaced under one name fails for a minute each time, which the rates would join up.
+_PATHS_FAILING = (
+    f"{_nodes_that_keep_failing(recorded.FAILING_PATHS, 'pathFailureRatio', 'target_node')}\n"
+    f"unless on ({INSTALLATION}, target_node) label_replace(\n"
+    '  time() - max_over_time(process_start_time_seconds{source_node!=""}[5m]) < 300,\n'
+    '  "target_node", "$1", "source_node", "(.*)"\n)'
+)
 _SEEN = f"max_over_time({recorded.AGENTS}[1d])"
 _COORDINATOR = f'group by ({INSTALLATION}) (nodesonde_build_info{{component="coordinator"}})'
 
@@ -108,7 +115,7 @@ SYMPTOMS = (
     ),
     Alert(
         "NodesondePathsFailing",
-        _unexplained(_nodes_that_keep_failing(recorded.FAILING_PATHS, "pathFailureRatio", "target_node"), "network"),
+        _unexplained(_PATHS_FAILING, "network"),
         "2m",
         "network",
         "Probes between nodes keep failing, and no finding explains it.",

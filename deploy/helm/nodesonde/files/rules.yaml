@@ -137,6 +137,10 @@ groups:
           and check:nodesonde_mesh_failures:ratio_rate2m offset 3m > __pathFailureRatio__
         )
       )
+      unless on (cluster, namespace, target_node) label_replace(
+        time() - max_over_time(process_start_time_seconds{source_node!=""}[5m]) < 300,
+        "target_node", "$1", "source_node", "(.*)"
+      )
       unless on (cluster, namespace) (
         max_over_time(nodesonde_finding{severity!="info", area=~"network"}[5m])
         or max_over_time(nodesonde_finding{severity!="info", cause=~"unexplained_failures|agent_missing"}[5m])
