@@ -122,7 +122,7 @@ tests:
               description: A dry-run pod create in shop takes 3s on average.
               runbook_url: http://nodesonde-coordinator.nodesonde.svc:9755/runbooks/NodesondePodCreatesSlow.md
 
-  - name: a blocked port alerts, and a node's address only if it once worked
+  - name: a blocked port alerts, a node's address only if it once worked, and a node that keeps being replaced never
     interval: 30s
     input_series:
       - series: nodesonde_mesh_probes_total{source_node="n1", target_node="n2", path="pod", port="2888"}
@@ -139,6 +139,15 @@ tests:
         values: 0+2x30
       - series: nodesonde_mesh_failures_total{source_node="n1", target_node="closed", path="host", port="9756", reason="unreachable"}
         values: 0+1x30
+      - series: process_start_time_seconds{source_node="n2"}
+        values: 0x30
+      # This node is replaced every two minutes, and fails each time that it goes.
+      - series: nodesonde_mesh_probes_total{source_node="n1", target_node="replaced", path="pod", port="9756"}
+        values: 0+3x30
+      - series: nodesonde_mesh_failures_total{source_node="n1", target_node="replaced", path="pod", port="9756", reason="timeout"}
+        values: 0+1x30
+      - series: process_start_time_seconds{source_node="replaced"}
+        values: 0x3 120x3 240x3 360x3 480x3 600x3 720x3
     alert_rule_test:
       - {alertname: NodesondePathsFailing, eval_time: 10m}
       - alertname: NodesondePathsFailing
