@@ -20,6 +20,7 @@ QUIET = 150.0
 watch that hears nothing for this long may be dead or idle. It is opened anew, which shows which."""
 _LIFETIME = (1800, 3600)
 _LONGEST_PAUSE = 20.0
+_OPENING = 30.0
 
 log = structlog.get_logger()
 
@@ -122,8 +123,9 @@ class Watch(Generic[T]):
             "resourceVersion": self._version,
             "timeoutSeconds": str(lifetime),
         }
-        self._heard, silence = time.monotonic(), self._silence or self._quiet + 30
-        async with self._client.open("GET", self._path, params, timeout=lifetime + 30, silence=silence) as reply:
+        self._heard = time.monotonic()
+        self._interrupt_in(_OPENING)  # It may have been given a pooled connection that is dead too.
+        async with self._client.open("GET", self._path, params, timeout=lifetime + 30, silence=self._silence) as reply:
             self._set_error(None)
             self._hear()
             async for line in lines(reply.content.iter_any()):

@@ -66,6 +66,7 @@ async def test_a_quiet_watch_is_opened_anew_in_time_or_on_suspicion_without_an_e
     with Wire(api.port) as wire:
         async with Client(replace(client.credentials, server=f"https://127.0.0.1:{wire.port}")) as wired:
             watch = Watch(wired, path, bool, on_change=lambda: errors.append(watch.error), quiet=quiet)
+            await watch.load()  # So that "seen" can only come through the open watch.
 
             def has_caught_up():
                 if name == "doubted":
