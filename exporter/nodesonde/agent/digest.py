@@ -8,7 +8,7 @@ from typing import TypeVar
 from nodesonde.agent.tally import Tally
 from nodesonde.model.checks import Action, ApiCheck, Check, DnsCheck, NameKind, Path, PathCheck, Style, Test
 from nodesonde.model.observations import UNANSWERED
-from nodesonde.model.summary import Result
+from nodesonde.model.summary import Result, onset
 
 C = TypeVar("C", bound=Check)
 
@@ -52,7 +52,7 @@ def _with_controls(tallies: Sequence[Tally[C]], now: float) -> list[Result[C]]:
     troubled = [result for tally in tallies if (result := tally.result(now))]
     if not troubled:
         return []
-    began, until = min(result.since for result in troubled), math.inf
+    began, until = onset(troubled), math.inf
     if isinstance(troubled[0].check, DnsCheck):  # A query that passes after the repair is no control.
         until = max(result.last - result.seconds for result in troubled)
     return [result for tally in tallies if (result := tally.result(now, (began, until)))]

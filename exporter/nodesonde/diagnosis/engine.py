@@ -23,7 +23,7 @@ from nodesonde.model import pace
 from nodesonde.model.checks import ApiCheck, DnsCheck, Path
 from nodesonde.model.facts import Facts
 from nodesonde.model.findings import Cause, Finding, Severity
-from nodesonde.model.summary import Result, Summary
+from nodesonde.model.summary import Result, Summary, onset
 
 _OF_PROBES = (*change.RULES, *paths.RULES, *dns.RULES)
 RULES: tuple[Rule, ...] = (
@@ -145,7 +145,7 @@ def _lasting(verdict: Verdict, facts: Facts) -> Finding | None:
     if finding and verdict.rests_on:
         if _is_over(verdict):
             return None
-        finding = replace(finding, since=min(symptom.result.since for symptom in verdict.rests_on))
+        finding = replace(finding, since=onset([symptom.result for symptom in verdict.rests_on]))
     node = facts.nodes.get(finding.subject.removeprefix("node/")) if finding and "node/" in finding.subject else None
     if finding and node and node.leaving and finding.severity is not Severity.INFO:
         note = f"{node.name} is cordoned or being removed, so this raises no alarm."

@@ -10,6 +10,7 @@ from typing import Any
 
 from nodesonde.diagnosis.case import Case, Symptom
 from nodesonde.model import pace
+from nodesonde.model.checks import DnsCheck, NameKind
 from nodesonde.model.summary import Result, Summary
 
 AFTERMATH = 15.0
@@ -44,9 +45,16 @@ def without(summary: Summary, gone: Container[int]) -> Summary:
     """`gone` holds the ids of results. One that has ended becomes the control that it now is."""
 
     def present(results: Sequence[Result[Any]]) -> tuple[Result[Any], ...]:
-        return tuple(Result(r.check, _PASSES) if id(r) in gone else r for r in results if r.ended or id(r) not in gone)
+        return tuple(
+            Result(r.check, _PASSES) if id(r) in gone else r for r in results if id(r) not in gone or _passes(r)
+        )
 
     return replace(summary, dns=present(summary.dns), paths=present(summary.paths), api=present(summary.api))
+
+
+def _passes(result: Result[Any]) -> bool:
+    """A made-up name's run also ends when the name is no longer asked."""
+    return bool(result.ended) and not (isinstance(result.check, DnsCheck) and result.check.kind is NameKind.CONTROL)
 
 
 def _repairs(ended: Sequence[Symptom[Any]]) -> Iterator[float]:

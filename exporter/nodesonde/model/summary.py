@@ -3,10 +3,10 @@
 Every time is in seconds since the epoch on the API server's clock, so that nodes' clocks may differ.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from nodesonde.model.checks import ApiCheck, Check, DnsCheck, Family, Path, PathCheck
 from nodesonde.model.observations import Reason
@@ -36,6 +36,12 @@ class Result(NamedTuple, Generic[C_co]):
     @property
     def failing(self) -> bool:
         return self.failures > 0 and not self.ended
+
+
+def onset(results: Sequence[Result[Any]]) -> float:
+    """When the trouble began that these show. Runs that were over before the lasting ones began are not part of it."""
+    lasting = min((result.since for result in results if not result.ended), default=0)
+    return min(result.since for result in results if not result.ended or result.last >= lasting)
 
 
 class Topic(StrEnum):

@@ -84,6 +84,7 @@ def test_a_fault_right_after_the_repair_of_another_is_not_taken_for_it():
     "names",
     [
         ("isolated", "overlay", "one way dropped", "MTU", "loss 1 in 5"),
+        ("name 9 in 10", "size up to 56", "name 9 in 10"),
         ("port 53 dropped", "DNS Service dropped", "replica 300 ms", "replica SERVFAIL", "upstream silent", "wildcard"),
     ],
 )
