@@ -77,6 +77,7 @@ class Coordinator:
         self._seen_at: float | None = None
         self._settled_at = self._diagnosed_at = 0.0
         self._spell = 0
+        self._bug = ""
         self._election = Election(client, identity.namespace, ELECTION, identity.pod, identity.owner)
         self._silence = Silence(client, identity.namespace, client.now())
         self._docket = Docket()
@@ -184,7 +185,14 @@ class Coordinator:
         )
         began = time.monotonic()
         # In a thread, so that neither a scrape nor the renewal of the Lease waits for a large cluster's diagnosis.
-        diagnosis = await asyncio.to_thread(_diagnose_uncollected, current, facts)
+        try:
+            diagnosis = await asyncio.to_thread(_diagnose_uncollected, current, facts)
+        except Exception as error:  # To exit would end every replica in turn, with the page that could say why.
+            if not self._bug:
+                log.exception("cannot diagnose")
+            self._bug = f"The coordinator cannot diagnose, because of a bug in nodesonde: {repr(error)[:300]}."
+            return
+        self._bug = ""
         self._docket.update(diagnosis.findings, facts.now, told.since)
         self._diagnosed = replace(diagnosis, findings=self._docket.findings), facts, time.monotonic() - began
         self._summaries, self._diagnosed_at = current, began
@@ -214,7 +222,7 @@ class Coordinator:
             if error:
                 so = "what it shows is out of date" if self._diagnosed else "it knows nothing"
                 return f"The coordinator cannot read the {what}, so {so}: {error.message[:300].rstrip('.')}."
-        return ""
+        return self._bug
 
     def _left_out(self) -> list[str]:
         if self._duties:

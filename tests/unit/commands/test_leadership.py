@@ -138,3 +138,17 @@ async def test_the_page_says_what_the_settings_turn_off(monkeypatch):
     coordinator = main.Coordinator(parse("{mesh: {enabled: false}}", {}), IDENTITY, Recorder(), registry)
     await coordinator._diagnose()
     assert "mesh.enabled is false" in (await coordinator._latest()).left_out[0]
+
+
+async def test_a_bug_in_a_rule_shows_on_the_page_for_as_long_as_it_strikes(monkeypatch):
+    monkeypatch.setattr(main.Coordinator, "_sees", lambda _: True)
+    registry = Registry(catalogue.COORDINATOR_METRICS, "coordinator")
+    coordinator = main.Coordinator(parse("", {}), IDENTITY, Recorder(), registry)
+    with monkeypatch.context() as broken:
+        broken.setattr(main, "diagnose", lambda *_: {}["n9"])
+        await coordinator._diagnose()
+    report = await coordinator._latest()
+    assert report.exit_code == 2
+    assert "a bug in nodesonde: KeyError('n9')" in report.doubt
+    await coordinator._diagnose()
+    assert "bug" not in (await coordinator._latest()).doubt
