@@ -45,11 +45,6 @@ def api_server_stopped(lab):
         lab.start()
 
 
-def api_server_frozen(lab):
-    """Its connections stay open, and say nothing."""
-    return lab.daemons.get("kube-apiserver").frozen()
-
-
 def scheduler_frozen(lab):
     return lab.daemons.get("kube-scheduler").frozen()
 
