@@ -13,6 +13,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from playwright.async_api import expect
 
 from nodesonde.coordinator import pages
+from nodesonde.model.report import Cell, Health
 from nodesonde.report import html
 from tests import reports
 from tests.browser import chromium
@@ -108,6 +109,13 @@ async def test_an_incident_shows_its_evidence_and_cells_that_differ_by_sign(page
     assert await marks(page, "dns", "n1") == ["\u2713", "\u2715", "!"]
     assert await marks(page, "dns", "n4") == ["?", "?", "?"]
     assert await marks(page, "paths", "n2") == ["\u2713", "\u2013", "\u2713"]
+
+
+async def test_a_small_clusters_matrices_are_shown_whole(page, show):
+    report, lossy = reports.incident(), Cell(Health.DEGRADED, "connection_refused, 66 of 104")
+    await show(replace(report, nodes=tuple(replace(n, dns={**n.dns, "vip": lossy}) for n in report.nodes)))
+    hidden = await page.locator(".panels .scroll").evaluate_all("all => all.map(e => e.scrollWidth - e.clientWidth)")
+    assert hidden == [0, 0]
 
 
 async def test_the_page_follows_the_colour_scheme_and_fits_a_phone(page, show):
