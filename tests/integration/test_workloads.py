@@ -260,7 +260,7 @@ async def test_a_node_is_called_gone_only_if_nodes_are_known_and_it_is_not_among
     assert await scene.findings(nodes={**NODES, "n4": replace(NODES["n1"], name="n4", ready=False)}) == []
 
 
-async def test_while_following_a_repeated_inspection_asks_nothing_and_a_repair_shows_at_once(scene, api_server):
+async def test_while_following_a_repeated_inspection_asks_nothing_and_a_repair_shows_at_once(scene):
     await scene.workload("deployment", replicas=1)
     await scene.run_next("n1", healthy)
     await scene.change("deployment", BROKEN)

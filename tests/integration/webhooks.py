@@ -30,7 +30,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Webhooks(contextlib.ExitStack):
-    """Each method but `configuration` returns a clientConfig. Leaving the context stops the servers."""
+    """Each public method returns a clientConfig. Leaving the context stops the servers."""
 
     def __init__(self, authority):
         super().__init__()

@@ -120,7 +120,7 @@ def test_the_page_is_utf_8_in_any_locale(stage):
 def test_a_missing_right_is_named(stage, has, lacks):
     kubeconfig = account(stage.api, f"no-{lacks}", [(["daemonsets", "configmaps", has], ["get", "list"])])
     line = complaint(stage.diagnose(KUBECONFIG=kubeconfig))
-    # It lacks both, and asks for both at once.
+    # It lacks both verbs and uses both at once, so either may be refused first.
     assert re.search(f"you lack the right to (get|list) {lacks} ", line)
 
 
