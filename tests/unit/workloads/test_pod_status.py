@@ -135,3 +135,9 @@ def test_no_more_than_the_limit_is_kept_and_a_deletion_makes_room():
     watched.see(pods[0], "DELETED")
     watched.see(pods[-1])
     assert "shop/p199" in watched.items
+
+
+def test_a_static_pod_is_its_own_workload_and_not_its_node():
+    node = {"apiVersion": "v1", "kind": "Node", "name": "n1", "uid": "n1", "controller": True}
+    owner = read_trouble(pod(kubelet.cannot_pull(T), "etcd-n1", ownerReferences=[node]), T).owner
+    assert (owner.kind, owner.name, owner.uid) == ("Pod", "etcd-n1", "etcd-n1")

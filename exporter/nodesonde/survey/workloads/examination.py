@@ -16,7 +16,7 @@ from nodesonde.survey.workloads.status import MESSAGE_LENGTH, Owner, TroubledPod
 from nodesonde.survey.workloads.troubled import pods_path
 
 _UNPLACED = (Trouble.UNSCHEDULED, Trouble.UNSCHEDULABLE)
-_NEVER_ROLL = frozenset({"Pod", "Node", "Job"})
+_NEVER_ROLL = frozenset({"Pod", "Job"})
 # Other events may quote what a probe or a hook printed, which may be secret.
 _START_FAILURES = frozenset({"FailedMount", "FailedAttachVolume", "FailedMapVolume", SANDBOX_FAILED})
 _MOST_PODS = 5

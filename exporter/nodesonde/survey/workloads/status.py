@@ -28,7 +28,7 @@ class TroubledPod:
     namespace: str
     uid: str
     owner: Owner
-    """The pod itself, if it has none."""
+    """The pod itself, if it has none or is a static pod, which its node owns."""
     created: float
     failing: FailingPod
     revision: str = ""
@@ -102,10 +102,13 @@ def read_trouble(raw: Json, now: float) -> TroubledPod | None:
         return None
     created = seconds(metadata["creationTimestamp"])
     since = seconds(ready.get("lastTransitionTime") or condition(raw, "PodScheduled").get("lastTransitionTime"))
+    owner = controller(raw)
+    if owner is None or (owner.api_version, owner.kind) == ("v1", "Node"):
+        owner = Owner("v1", "Pod", metadata["name"], metadata["uid"])
     pod = TroubledPod(
         namespace=metadata["namespace"],
         uid=metadata["uid"],
-        owner=controller(raw) or Owner("v1", "Pod", metadata["name"], metadata["uid"]),
+        owner=owner,
         created=created,
         failing=FailingPod(metadata["name"], spec.get("nodeName", ""), since=max(since, created)),
         revision=revision_of(raw),
