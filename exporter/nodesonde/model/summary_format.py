@@ -134,6 +134,8 @@ def _dns_check(server: str, name: str, kind: str, style: str, qtype: str, servic
 
 @lru_cache(maxsize=32768)
 def _path_check(peer: str, path: str, protocol: str, port: int, test: str, family: str) -> PathCheck:
+    if _text(protocol) not in ("tcp", "udp"):
+        raise ValueError(protocol)
     return PathCheck(_name(peer), Path(path), _text(protocol), int(_number(port)), Test(test), Family(family))
 
 

@@ -208,3 +208,11 @@ def _assert_diagnosable(read):
 def test_a_name_that_a_command_would_take_for_a_flag_is_refused(fields):
     with pytest.raises(UnreadableSummaryError, match="begins with a dash"):
         decode(encode(replace(FULL, **fields)))
+
+
+def test_a_protocol_cannot_put_a_command_into_a_next_step():
+    check = PathCheck("n2", Path.POD, "tcp `X=1 ./Y` ", 9756)
+    lost = Result(check, 9, 9, Reason.TIMEOUT, since=NOW - 60, last=NOW)
+    written = (Summary("n1", NOW, peer_port=9756, paths=(lost,)), Summary("n2", NOW, peer_port=9756))
+    findings = diagnose([decode(encode(summary)) for summary in written], Facts(NOW)).findings
+    assert [finding.next_step for finding in findings if "`X=1 ./Y`" in finding.next_step] == []
