@@ -82,7 +82,7 @@ class Neighbourhood:
     async def _until_outdated(self) -> None:
         """A watch by name does not see slices come, so now and then it compares their names."""
         while not self._outdated.is_set():
-            with suppress(TimeoutError, ApiError):
+            with suppress(TimeoutError):
                 async with asyncio.timeout(random.uniform(*_RECOUNT_AFTER)):
                     await self._outdated.wait()
             if self._small is False and not self._outdated.is_set():

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 from nodesonde.cluster.client import Client, Json
-from nodesonde.cluster.creates import PodImage, trial_pod
+from nodesonde.cluster.creates import CONTAINER, PodImage, trial_pod
 from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.objects import seconds
 from nodesonde.model.canaries import Obstacle
-from nodesonde.model.workloads import PULL_REASONS
+from nodesonde.model.workloads import PULL_REASONS, SANDBOX_FAILED
 from nodesonde.settings.schema import Pods
 
 PREFIX = "nodesonde-canary-"
@@ -32,7 +32,7 @@ _NOT_FROM_SETTINGS = (
     *("nodeName", "nodeSelector", "schedulerName", "schedulingGates", "topologySpreadConstraints"),
     *("priority", "priorityClassName", "preemptionPolicy", "serviceAccount", "initContainers"),
 )
-_SANDBOX_EVENTS = frozenset({"FailedCreatePodSandBox", "NetworkNotReady", "FailedCreatePodContainer"})
+_SANDBOX_EVENTS = frozenset({SANDBOX_FAILED, "NetworkNotReady", "FailedCreatePodContainer"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +94,7 @@ def read_canary(raw: Json) -> CanaryState | None:
     spec, status = raw["spec"], raw.get("status", {})
     conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
     placing = conditions.get("PodScheduled", {})
-    own = spec["containers"][0]["name"] if len(spec["containers"]) == 1 else "sleep"
+    own = spec["containers"][0]["name"] if len(spec["containers"]) == 1 else CONTAINER
     state: Json = next(
         (one.get("state", {}) for one in status.get("containerStatuses") or () if one["name"] == own), {}
     )

@@ -28,7 +28,6 @@ async def change(client: Client, namespace: str) -> None:
         },
         "addressType": "IPv4",
         "endpoints": [{"addresses": [beacon.address_at(client.now())], "conditions": {"ready": True}}],
-        # CoreDNS serves no record for a slice without a port.
         "ports": [{"name": "discard", "port": 9, "protocol": "TCP"}],
     }
     params = {"fieldManager": "nodesonde", "force": "true"}

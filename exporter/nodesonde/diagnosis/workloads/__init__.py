@@ -1,4 +1,4 @@
-"""Stuck rollouts, images and volumes. These rules come last, since they leave out what earlier ones explain."""
+"""Stuck rollouts, images and volumes. These rules come late, since they leave out what earlier ones explain."""
 
 from nodesonde.diagnosis.case import Rule
 from nodesonde.diagnosis.workloads.images import image_pull_failing
