@@ -6,7 +6,7 @@ from nodesonde.diagnosis import api_server
 from nodesonde.diagnosis.case import Case, Rule, Verdict
 from nodesonde.diagnosis.wording import command, duration, quote, some
 from nodesonde.model import pace
-from nodesonde.model.facts import Absence
+from nodesonde.model.facts import UNNAMED, Absence
 from nodesonde.model.findings import CLUSTER, Cause, Finding, Severity
 
 _MOST_NAMED = 5
@@ -41,22 +41,25 @@ def missing(case: Case) -> Iterator[Verdict]:
 
 def _missing(case: Case, subject: str, absent: dict[str, Absence]) -> Finding:
     kubectl = ("kubectl", "-n", case.facts.installation)
-    first = next(iter(absent.values()))
+    pod = next(iter(absent.values())).pod
+    described = ("daemonset", "nodesonde-agent") if pod in ("", UNNAMED) else ("pod", pod)
     return Finding(
         Cause.AGENT_MISSING,
         subject,
         Severity.WARNING,
         f"No agent reports from {some(absent)}, which Kubernetes shows as Ready. Nothing is known from there.",
-        tuple(
-            f"{node}: its pod {absence.pod} is {quote(absence.pod_state)}."
-            if absence.pod
-            else f"{node} has no agent pod."
-            for node, absence in list(absent.items())[:_MOST_NAMED]
-        ),
-        "See why: "
-        + command(*kubectl, "describe", *(("pod", first.pod) if first.pod else ("daemonset", "nodesonde-agent"))),
+        tuple(_state(node, absence) for node, absence in list(absent.items())[:_MOST_NAMED]),
+        "See why: " + command(*kubectl, "describe", *described),
         min(absence.since for absence in absent.values()),
     )
+
+
+def _state(node: str, absence: Absence) -> str:
+    if absence.pod == UNNAMED:
+        return f"{node}: its agent's pod was not read."
+    if not absence.pod:
+        return f"{node} has no agent pod."
+    return f"{node}: its pod {absence.pod} is {quote(absence.pod_state)}."
 
 
 def _all_silent(case: Case, running: dict[str, Absence]) -> Finding:

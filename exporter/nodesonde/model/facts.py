@@ -21,12 +21,16 @@ class Inspections:
     workloads: WorkloadFacts | None = None
 
 
+UNNAMED = "?"
+
+
 @dataclass(frozen=True, slots=True)
 class Absence:
     """What is known of a node whose agent has no current summary."""
 
     since: float
     pod: str = ""
+    """Empty if there is none, and UNNAMED if there may be one that was not or could not be read."""
     pod_ready: bool = False
     pod_state: str = ""
 

@@ -13,7 +13,7 @@ from nodesonde.cluster.errors import ApiError
 from nodesonde.cluster.objects import seconds
 from nodesonde.model import summary_format
 from nodesonde.model.checks import Path
-from nodesonde.model.facts import Absence
+from nodesonde.model.facts import UNNAMED, Absence
 from nodesonde.model.nodes import Node
 from nodesonde.model.summary import Summary
 
@@ -67,7 +67,7 @@ class Silence:
             if name in known and max(pod.since, own[name].written_at if name in own else 0) <= known[name]:
                 since = min(since, known[name])
             absences[name] = (
-                replace(pod, since=since) if index < _MOST else Absence(since, pod.pod and "?", pod.pod_ready)
+                replace(pod, since=since) if index < _MOST else Absence(since, pod.pod and UNNAMED, pod.pod_ready)
             )
         return absences
 
@@ -112,12 +112,13 @@ class Silence:
         return list(filter(None, await asyncio.gather(*map(ask, overdue[:_MOST]))))
 
     async def _pod(self, node: str) -> Absence:
-        unknown = Absence(0, "?", pod_state="not to be read")
         pods: list[Json] | None = await self._cached("pods", node, self._pods_on, None)
         if pods == []:
             waiting = await self._cached("pods", "", self._pods_on, None) or []
             pods = [pod for pod in waiting if f"'{node}'" in str(pod["spec"].get("affinity"))]
-        return unknown if pods is None else max(map(_absence, pods), key=lambda a: a.since, default=Absence(0))
+        if pods is None:
+            return Absence(0, UNNAMED)
+        return max(map(_absence, pods), key=lambda absence: absence.since, default=Absence(0))
 
     async def _pods_on(self, node: str) -> list[Json] | None:
         params = {"labelSelector": leases.AGENT_SELECTOR, "fieldSelector": f"spec.nodeName={node}", "limit": "50"}

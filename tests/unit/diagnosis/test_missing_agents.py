@@ -1,0 +1,20 @@
+import pytest
+
+from nodesonde.diagnosis.engine import diagnose
+from nodesonde.model.facts import UNNAMED, Absence, Facts
+from nodesonde.model.nodes import Node
+
+
+@pytest.mark.parametrize(
+    ("pod", "evidence", "described"),
+    [
+        ("agent-x", "n1: its pod agent-x is Pending.", "pod agent-x"),
+        ("", "n1 has no agent pod.", "daemonset nodesonde-agent"),
+        (UNNAMED, "n1: its agent's pod was not read.", "daemonset nodesonde-agent"),
+    ],
+)
+def test_a_missing_agents_next_step_names_only_what_exists(pod, evidence, described):
+    facts = Facts(1000, {"n1": Node("n1", ready=True)}, "home", absences={"n1": Absence(0, pod, pod_state="Pending")})
+    (finding,) = diagnose((), facts).findings
+    assert finding.evidence == (evidence,)
+    assert finding.next_step == f"See why: `kubectl -n home describe {described}`"
