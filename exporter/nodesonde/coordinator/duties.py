@@ -73,7 +73,7 @@ class Duties:
 
     def inspections(self) -> Inspections:
         now, pods = self._client.now(), self._settings.pods
-        canaries = self._canaries.facts() if self._canaries and pods.canary.enabled else None
+        canaries = self._canaries.facts() if self._canaries and pods.enabled and pods.canary.enabled else None
         own = replace(self._own, canaries=canaries)
         return handover.bridged(own, self._inherited, now) if now - self._began < handover.LASTS else own
 

@@ -65,7 +65,7 @@ class Canary(Section):
 
 
 class Pods(Section):
-    enabled: Annotated[bool, kinds.SWITCH] = Field(default=True, description="Time dry-run pod creates.")
+    enabled: Annotated[bool, kinds.SWITCH] = Field(default=True, description="Time pod creates: dry runs and canaries.")
     namespaces: Annotated[tuple[str, ...], kinds.NAMESPACES] = Field(
         default=(), description="Where to try, besides nodesonde's own namespace."
     )

@@ -60,8 +60,6 @@ class AdmissionInspector:
 
     async def inspect(self, summaries: Sequence[Summary]) -> AdmissionFacts:
         """Returns the last facts at once when nothing calls for another look. Give it stale summaries too."""
-        if not self._settings.enabled or not self._namespaces:
-            return AdmissionFacts(self._client.now(), left_out=("Pod creates were not tried: they are turned off.",))
         now = self._client.now()
         current = [summary for summary in summaries if summary.is_current(now)]
         symptoms = [result for summary in current for result in summary.api if result.failing]
