@@ -48,7 +48,7 @@ _VALUES: dict[str, Schema] = {
     "replicas": {"type": "integer", "minimum": 0},
     "interval": {"type": "string", "pattern": "^([0-9]+(ms|[smhdwy]))*$"},
     "thresholds": {"type": "object", "additionalProperties": {"type": ["number", "string"]}},
-    **dict.fromkeys(("apiServerPorts", "dnsPorts"), _PORTS),
+    **dict.fromkeys(("apiServerPorts", "dnsPorts", "webhookPorts"), _PORTS),
     **{key: {"type": "object"} for key in ("resources", "affinity", "updateStrategy")},
     **dict.fromkeys(("nodeSelector", "labels", "podLabels", "alertLabels", "annotations", "podAnnotations"), _SCALARS),
 }

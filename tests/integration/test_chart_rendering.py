@@ -157,3 +157,10 @@ def test_two_installations_share_no_object():
 def test_values_that_cannot_work_are_refused_with_the_cause(values, flags, message):
     with pytest.raises(HelmError, match=message):
         render(values, *flags)
+
+
+def test_under_default_deny_the_coordinator_alone_may_reach_the_webhooks():
+    objects = render({"networkPolicy": {"enabled": True, "webhookPorts": [4567]}})
+    rule = {"ports": [{"port": 4567, "protocol": "TCP"}]}
+    assert rule in objects["NetworkPolicy/nodesonde-coordinator"]["spec"]["egress"]
+    assert rule not in objects["NetworkPolicy/nodesonde-agent"]["spec"]["egress"]

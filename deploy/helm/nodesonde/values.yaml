@@ -88,6 +88,8 @@ networkPolicy:
   apiServerPorts: [443, 6443]
   # -- The ports of the DNS Service and of its replicas.
   dnsPorts: [53, 5353]
+  # -- The ports of the webhooks' pods. The coordinator reads a failing webhook's certificate there.
+  webhookPorts: [443, 8443, 9443, 10250, 15017]
   # -- Who may reach the metrics port, as NetworkPolicy peers. Empty means anyone.
   metricsFrom: []
 

@@ -40,8 +40,9 @@ spec:
     - ports: {{ toJson $peerPorts }}
       to: {{ toJson $agents }}
     {{- else }}
-    - ports: [{port: {{ $settings.metricsPort }}, protocol: TCP}]
-      to: {{ toJson $own }}
+    {{- range $.Values.networkPolicy.webhookPorts }}
+    - ports: [{port: {{ . }}, protocol: TCP}]
+    {{- end }}
     {{- end }}
 {{- end }}
 {{- end }}
