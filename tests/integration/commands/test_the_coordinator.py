@@ -155,7 +155,7 @@ def an_outage_of_the_api_server_is_said_and_blamed_on_no_agent(stage, stack):
     replica = Replica(stage, stack, "only", kubeconfig=kubeconfig)
     eventually(lambda: replica.value("agents_reporting") == 4)
     # A coordinator gives a missing agent 20 s from its own start, which would hide a false finding.
-    long_enough = time.monotonic() + 14
+    long_enough = time.monotonic() + 21
     wire.cut()
     eventually(lambda: "out of date" in replica.page()["doubt"])
     stage.report(age=300, heartbeat=15)
