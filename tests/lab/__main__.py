@@ -56,7 +56,7 @@ def down():
 def cause(name):
     if name not in INCIDENTS:
         raise LabError(f"there is no incident {name}; there are: {', '.join(INCIDENTS)}")
-    with exclusively(), INCIDENTS[name].fault(existing_lab()):
+    with exclusively(), INCIDENTS[name].setting(lab := existing_lab()), INCIDENTS[name].fault(lab):
         say(f"{name} is in place; Ctrl-C repairs it")
         time.sleep(600)
 

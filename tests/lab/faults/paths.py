@@ -59,7 +59,7 @@ def one_packet_lost(lab, node):
 @contextlib.contextmanager
 def zones_partitioned(lab):
     first, second = ("n1", "n2"), ("n3", network.SPARE_NODE)
-    with lab.spare_node(), _deaf_to(first, second), _deaf_to(second, first):
+    with _deaf_to(first, second), _deaf_to(second, first):
         yield
 
 

@@ -12,6 +12,7 @@ REPLICA = ("pod/kube-system/{replica}",)
 CLUSTER = ("cluster",)
 CLUSTER_OR_A_NODE = ("cluster", *(f"node/{node}" for node in network.NODES))
 
+#: What teams that run ZooKeeper and Kafka have reported in public, and nodesonde was made for.
 FOUNDING = (
     Incident(
         "one_name_times_out",
@@ -347,6 +348,8 @@ PATHS = (
         ("zone/zone-a", "zone/zone-b"),
         60,
         evidence=("zone-a", "zone-b"),
+        # Without its second node, a zone that is cut off is an isolated node.
+        setting=lambda lab: lab.spare_node(),
     ),
     Incident(
         "address_answers_as_another_node",

@@ -1,3 +1,4 @@
+import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ class Incident:
     never: tuple[str, ...] = ()
     #: Whether to follow it on through Prometheus and Alertmanager to one notification.
     notifies: bool = False
+    #: Takes the lab, and returns a context manager for what the fault needs. It stays until the finding has cleared.
+    setting: Callable = contextlib.nullcontext
 
     def is_named_by(self, finding, facts):
         subjects = {subject.format(**facts).lower() for subject in self.subjects}

@@ -53,9 +53,10 @@ def _see_repaired(lab, incident, facts):
 
 def witness_only(lab, incident):
     """Checks the fault and its repair without nodesonde."""
-    with incident.fault(lab) as facts:
-        _see(lab, incident, facts or {})
-    _see_repaired(lab, incident, facts or {})
+    with incident.setting(lab):
+        with incident.fault(lab) as facts:
+            _see(lab, incident, facts or {})
+        _see_repaired(lab, incident, facts or {})
 
 
 class Run:
@@ -94,7 +95,8 @@ class Run:
             episode = Episode(incident)
             self._episodes.append(episode)
             try:
-                self._play(episode)
+                with incident.setting(self._lab):
+                    self._play(episode)
             except LabError as error:
                 self._problems.append(f"{incident.name}: {error}")
             except Exception:
