@@ -16,7 +16,7 @@ demo: root $(VENV) ## Start a local cluster, break it, and see the cause named (
 	@$(BIN)/python -m tests.lab demo
 
 # The lab's tests mostly wait, so the others run beside them, at a lower priority.
-test: root tools lint ## Everything that CI runs (root)
+test: root tools lint ## Lint, and the tests with and without the lab (root)
 	@mkdir -p build
 	@nice -n 15 $(PYTEST) tests/unit tests/integration >build/tests.log 2>&1 & others=$$!; \
 	  trap 'kill $$others' INT TERM; \
@@ -35,7 +35,7 @@ unit: $(VENV) ## The tests that run anywhere; K=words picks some, here and below
 integration: $(VENV) ## Tests against real programs on loopback
 	$(PYTEST) tests/integration
 
-cluster: root $(VENV) ## Tests in the lab, with the founding incidents (root)
+cluster: root $(VENV) ## Tests in the lab, with two stages of incidents (root)
 	$(PYTEST) --verbose tests/cluster
 
 dual-stack: root $(VENV) ## The probes in a lab with IPv4 and IPv6 (root)

@@ -22,18 +22,16 @@ def free_ports(count):
 
 
 @contextlib.contextmanager
-def bare_control_plane(controller_manager=False, scheduler=False, flags=()):
+def bare_control_plane(controller_manager=False):
     """Without the controller manager no namespace gets its default ServiceAccount, so pod creates are refused."""
     install(["etcd", "kube-apiserver", "kubectl"])
     port, *etcd_ports = free_ports(3)
     # A loopback address may not be an endpoint, so the Service `kubernetes` has none here.
-    flags = ("--endpoint-reconciler-type=none", *flags)
+    flags = ("--endpoint-reconciler-type=none",)
     with tempfile.TemporaryDirectory(prefix="nodesonde-api-") as directory:
         plane = ControlPlane(Path(directory), "127.0.0.1", port, tuple(etcd_ports), flags=flags)
         try:
             plane.create()
-            if scheduler:
-                plane.start_scheduler()
             if controller_manager:
                 plane.start_controller_manager()
             yield plane

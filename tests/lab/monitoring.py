@@ -47,8 +47,7 @@ def _scrape_annotated_pods(kubeconfig):
 
 
 def _routing():
-    config = yaml.safe_load(ROUTING.read_text()) if ROUTING.exists() else {}
-    config = {"route": {"receiver": "lab"}, "receivers": [{"name": "lab"}], **config}
+    config = yaml.safe_load(ROUTING.read_text())
     recorder = {"url": f"http://127.0.0.1:{RECEIVER_PORT}/", "send_resolved": True}
 
     def hurry(route):
@@ -121,7 +120,7 @@ class Monitoring:
     def _configure(self):
         prometheus = {
             "global": {"scrape_interval": "5s", "evaluation_interval": "5s"},
-            "rule_files": [str(RULES)] if RULES.exists() else [],
+            "rule_files": [str(RULES)],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{ALERTMANAGER_PORT}"]}]}]},
             "scrape_configs": [_scrape_annotated_pods(self._lab.kubeconfig)],
         }

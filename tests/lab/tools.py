@@ -1,7 +1,7 @@
 """The programs that tests need, installed on first use.
 
 python -m tests.lab.tools            install everything
-python -m tests.lab.tools helm dig   install these and print their paths
+python -m tests.lab.tools helm nft   install these and print their paths
 """
 
 import asyncio
@@ -190,7 +190,6 @@ SOURCES = {
     "chromium": System("chromium"),
     "cni-bridge": System("containernetworking-plugins", "/usr/lib/cni/bridge"),
     "conntrack": System("conntrack"),
-    "dig": System("bind9-dnsutils"),
     "ip": System("iproute2"),
     "iptables": System("iptables"),
     "mmdebstrap": System("mmdebstrap"),
