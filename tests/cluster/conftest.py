@@ -8,6 +8,12 @@ from tests.lab.lab import running_lab
 
 # These take long or need another lab, and run only when named. Each has a target in the Makefile.
 collect_ignore = ["test_dual_stack.py", "test_each_incident.py", "test_soak.py", "test_faults.py"]
+# These wait until no alert fires, and one can outlast another test's fault by four minutes.
+FIRST = ["test_churn.py", "test_queries.py", "test_incidents_together.py"]
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: FIRST.index(item.path.name) if item.path.name in FIRST else len(FIRST))
 
 
 @pytest.fixture(scope="session")

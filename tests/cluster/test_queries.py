@@ -1,21 +1,13 @@
 """Every shipped query, on the healthy lab. The incident tests make the same checks during their faults."""
 
 from tests.cluster import queries
-from tests.lab.errors import LabError
-from tests.lab.processes import wait_for
+from tests.lab.processes import until_it_holds
 
 
 def _soon(check, lab):
     """Rates need a few scrapes, the first canary must have run, and an earlier test's fault must have drained."""
-
-    def passes():
-        try:
-            check(lab.monitoring.query)
-        except AssertionError as error:
-            raise LabError(str(error)) from error
-        return True
-
-    return wait_for(check.__name__, passes, timeout=180, every=5)
+    lab.monitoring.wait_until_quiet()
+    until_it_holds(lambda: check(lab.monitoring.query), 180)
 
 
 def test_every_query_of_the_dashboards_rules_and_cookbook_runs(lab):
@@ -23,8 +15,8 @@ def test_every_query_of_the_dashboards_rules_and_cookbook_runs(lab):
 
 
 def test_a_healthy_cluster_has_data_everywhere_and_is_green(lab):
-    assert _soon(queries.assert_healthy, lab)
+    _soon(queries.assert_healthy, lab)
 
 
 def test_the_dns_matrix_is_green_and_a_missing_cell_is_not(lab):
-    assert _soon(queries.assert_dns_matrix, lab)
+    _soon(queries.assert_dns_matrix, lab)

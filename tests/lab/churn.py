@@ -10,6 +10,7 @@ from tests.lab import network
 from tests.lab.faults import admission, controlplane, dns, paths
 from tests.lab.faults.mechanisms import applied
 from tests.lab.incidents.watch import Watch
+from tests.lab.monitoring import ALARMS
 from tests.lab.objects import large_headless_service, pod_spec, service, workload
 from tests.lab.processes import wait_for
 from tests.lab.product import NAMESPACE, SELECTOR
@@ -20,7 +21,6 @@ DWELL = 22
 AFTERMATH = 45
 #: The longest back-off of client-go's watches, and a little.
 CATCHING_UP = 75
-ALARMS = ('nodesonde_finding{severity!="info"}', 'ALERTS{alertstate="firing", severity!~"info|none"}')
 
 
 def _roll(lab, namespace, what):
@@ -103,7 +103,7 @@ class Churn:
     @contextlib.contextmanager
     def watched(self):
         lab = self._lab
-        wait_for("earlier alarms to end", lambda: not any(map(lab.monitoring.query, ALARMS)), 180)
+        lab.monitoring.wait_until_quiet()
         started = time.monotonic()
         with (
             admission.webhook(lab, "healthy", policy="Fail"),

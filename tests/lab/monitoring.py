@@ -9,12 +9,14 @@ import urllib.request
 import yaml
 
 from tests.lab.errors import LabError
+from tests.lab.processes import wait_for
 from tests.lab.tools import REPOSITORY, tool
 
 PROMETHEUS_PORT = 9090
 ALERTMANAGER_PORT = 9093
 RECEIVER_PORT = 9099
 RULES = REPOSITORY / "alerts/rules.yaml"
+ALARMS = ('nodesonde_finding{severity!="info"}', 'ALERTS{alertstate="firing", severity!~"info|none"}')
 ROUTING = REPOSITORY / "alerts/alertmanager.example.yaml"
 
 
@@ -140,6 +142,10 @@ class Monitoring:
         """The set of those labels' values over an instant vector: strings for one name, tuples for several."""
         rows = {tuple(labels.get(name) for name in names) for labels, _ in self.query(promql)}
         return {row[0] for row in rows} if len(names) == 1 else rows
+
+    def wait_until_quiet(self):
+        """An alert outlasts its finding by up to four minutes, if the coordinator that had it has gone."""
+        wait_for("earlier alarms to end", lambda: not any(map(self.query, ALARMS)), 300)
 
     def notifications(self, since=0.0):
         """What the receiver got after a time.time(): Alertmanager's webhook bodies, each with `received_at`."""

@@ -73,6 +73,8 @@ class Run:
 
     def problems(self):
         """Plays the lanes side by side, and returns all that went wrong. The faults are repaired whatever happens."""
+        if any(incident.notifies for lane in self._lanes for incident in lane):
+            self._lab.monitoring.wait_until_quiet()
         threads = [threading.Thread(target=self._play_lane, args=[lane]) for lane in self._lanes]
         try:
             with self._watch:
@@ -175,8 +177,14 @@ class Run:
             lambda: self._interrupted.is_set() or self._notifications(episode, "resolved"),
             CLEARS_WITHIN,
         )
-        if (count := len(self._notifications(episode, "firing"))) != 1:
-            raise LabError(f"{count} notifications instead of one")
+        # For 15 minutes Prometheus repeats the end of an earlier incident, and Alertmanager sends it with its group.
+        repeats = [
+            notification["alerts"]
+            for notification in self._notifications(episode, "firing")[1:]
+            if all(alert["status"] == "firing" or episode.is_notified_by(alert) for alert in notification["alerts"])
+        ]
+        if repeats:
+            raise LabError(f"{1 + len(repeats)} notifications instead of one; the later ones: {repeats}")
         strays = {
             json.dumps(alert["labels"], sort_keys=True)
             for notification in self._lab.monitoring.notifications(episode.begun_on_wall_clock)
