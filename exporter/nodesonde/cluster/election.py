@@ -72,13 +72,15 @@ class Election:
             # Not `began`: the holder may have renewed while the read was on its way.
             self._seen = version, time.monotonic()
         waited = time.monotonic() - self._seen[1] if not holder else began - self._seen[1]
+        stepping_down = self._stepping_down  # A wish that comes during the write is for the next round.
         if holder == self._me:
-            await self._write(lease, "" if self._stepping_down else self._me)
+            await self._write(lease, "" if stepping_down else self._me)
         elif waited >= (self._term if holder else 0) + (self._term * 2 / 3 if self._reluctant else 0):
             await self._write(lease, self._me)
         else:
             self._leading_until = 0
-        self._stepping_down = False
+        if stepping_down:
+            self._stepping_down = False
 
     async def _read(self) -> Json | None:
         return await self._client.find(f"{self._path}/{self._name}", timeout=self._term / 4)

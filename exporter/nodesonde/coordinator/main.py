@@ -35,6 +35,8 @@ from nodesonde.survey.silence import Silence
 
 ELECTION = "nodesonde-coordinator"
 _PAUSE = 2.0
+_LONGEST_PAUSE = 10.0
+"""A diagnosis also seems to take long when the process was frozen in the middle of it."""
 _TICK = 0.25
 _OUTAGE = 4.0
 """A shorter gap in what the watches show is a reconnection."""
@@ -168,7 +170,8 @@ class Coordinator:
         while True:
             if self._sees() and self._bulletin.loaded.is_set():
                 await self._diagnose()
-                await asyncio.sleep(max(_PAUSE, 10 * self._diagnosed[2] if self._diagnosed else 0))
+                took = self._diagnosed[2] if self._diagnosed else 0
+                await asyncio.sleep(min(max(_PAUSE, 10 * took), _LONGEST_PAUSE))
             else:
                 await asyncio.sleep(_TICK)
 

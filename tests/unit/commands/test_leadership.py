@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from nodesonde.cluster.election import Election
 from nodesonde.cluster.identity import Identity
 from nodesonde.coordinator import duties, handover, main
 from nodesonde.coordinator.docket import HELD_FOR, Docket
@@ -152,3 +153,41 @@ async def test_a_bug_in_a_rule_shows_on_the_page_for_as_long_as_it_strikes(monke
     assert "a bug in nodesonde: KeyError('n9')" in report.doubt
     await coordinator._diagnose()
     assert "bug" not in (await coordinator._latest()).doubt
+
+
+async def test_a_wish_to_step_down_that_comes_during_a_renewal_is_kept():
+    class Renewing(Recorder):
+        async def find(self, *_, **__):
+            return {"metadata": {"resourceVersion": str(len(self.bodies))}, "spec": {"holderIdentity": "me"}}
+
+        async def request(self, *arguments, **options):
+            election.prefer_another(True)
+            await super().request(*arguments, **options)
+
+    election = Election(client := Renewing(), "home", "lease", "me", None)
+    await election._campaign()
+    await election._campaign()
+    assert [body["spec"]["holderIdentity"] for body in client.bodies] == ["me", ""]
+    assert not election.leading
+
+
+async def test_a_freeze_in_the_middle_of_a_diagnosis_does_not_put_off_the_next(monkeypatch):
+    class PausedError(Exception):
+        pass
+
+    async def frozen(self):
+        self._diagnosed = Diagnosis((), ()), None, 600.0
+
+    async def pause(seconds):
+        raise PausedError(seconds)
+
+    monkeypatch.setattr(main.Coordinator, "_sees", lambda _: True)
+    monkeypatch.setattr(main.Coordinator, "_diagnose", frozen)
+    registry = Registry(catalogue.COORDINATOR_METRICS, "coordinator")
+    coordinator = main.Coordinator(parse("", {}), IDENTITY, Recorder(), registry)
+    coordinator._bulletin.loaded.set()
+    with monkeypatch.context() as patched:
+        patched.setattr(main.asyncio, "sleep", pause)
+        with pytest.raises(PausedError) as paused:
+            await coordinator._keep_diagnosing()
+    assert paused.value.args[0] <= 10
