@@ -1,4 +1,4 @@
-"""An event loop that jumps to the next timer. It polls no socket, which makes it far quicker than looptime."""
+"""An event loop that jumps to the next timer. It polls no socket, which makes it quick."""
 
 import asyncio
 import selectors
