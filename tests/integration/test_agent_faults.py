@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import http.client
+import json
 import os
 import random
 import signal
@@ -91,7 +92,6 @@ def scene():
         traced = (sys.executable, "-X", "importtime", "-c", AN_HOUR_AHEAD)
         groups = {
             "hanging": start(1, namespace="hanging"),
-            "trio": start(3),
             "ahead": start(1, namespace="clock", python=traced),
             "limited": start(1, namespace="rights", kubeconfig=account_without_nodes(box)),
             "relay": start(1, settings=QUIET, namespace="relay"),
@@ -102,6 +102,7 @@ def scene():
         box.list_agents(
             [endpoint(one.addresses, one.node) for one in (*groups["limited"], groups["relay"][0])], "rights"
         )
+        groups["trio"] = start(3, wait=True)
         for agent in chain(*groups.values()):
             agent.wait_until_ready()
         yield SimpleNamespace(box=box, dns=dns, webhook=webhooks.servers[slow["url"]], **groups)
@@ -125,10 +126,9 @@ def test_a_healthy_agent_logs_json_and_only_changes_of_state(scene):
     agent = scene.trio[0]
     eventually(lambda: len(seen(agent, PROBES, "target_node")) == 2)
     wait_for_more(agent, QUERIES, 1)
-    assert {line["event"] for line in agent.logs()} - {"starved", "no longer: starved"} == {
-        "started",
-        "targets changed",
-    }
+    logs = agent.logs()
+    events = {line["event"] for line in logs} - {"starved", "no longer: starved"}
+    assert events == {"started", "targets changed"}, json.dumps(logs, indent=1)
     assert len(agent.logs()) < agent.total(QUERIES) / 5
 
 

@@ -242,16 +242,19 @@ class Sandbox:
     def start_agents(
         self, count, settings=None, *, dns=None, namespace="nodesonde", families=(4,), wait=True, **options
     ):
-        """Agents on the new nodes NAMESPACE-0 and on, with the installation and their slices."""
+        """Agents on the new nodes NAMESPACE-0 and on, with the installation and their slices.
+
+        With `wait` none is listed before it answers, as in a cluster. Without, a slow starter refuses its first probes.
+        """
         self.install(namespace)
         nodes = {f"{namespace}-{number}": self.addresses("pod", families) for number in range(count)}
         for node in nodes:
             self.add_node(node, self.addresses("node", families))
-        self.list_agents([endpoint(addresses, node) for node, addresses in nodes.items()], namespace)
         options = {"resolv_conf": dns.resolv_conf(namespace) if dns else "", **options}
         agents = [self.start("agent", *one, settings, namespace=namespace, **options) for one in nodes.items()]
         for agent in agents if wait else ():
             agent.wait_until_ready()
+        self.list_agents([endpoint(addresses, node) for node, addresses in nodes.items()], namespace)
         return agents
 
     def list_agents(self, endpoints, namespace="nodesonde"):
