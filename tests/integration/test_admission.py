@@ -173,6 +173,22 @@ async def test_webhooks_that_fail_open_at_once_are_each_named_with_their_own_fau
     assert "/metrics is forbidden" in str(scene.facts.left_out)
 
 
+async def test_a_webhook_that_is_uninstalled_while_a_create_waits_for_another_is_not_blamed(scene):
+    """The API server goes on with the webhooks that there were when the create came."""
+    holding, leaving = scene.servers.serving(delay=25), scene.servers.closed()
+    await scene.install(scene.hook("holding", holding, timeout=30), scene.hook("leaving", leaving))
+    server = scene.servers.servers[holding["url"]]
+    looking = asyncio.create_task(scene.findings(scene.inspector(slow_after=30)))
+    assert await asyncio.to_thread(server.called.acquire, timeout=60)
+    somebody_elses = asyncio.create_task(scene.create())
+    assert await asyncio.to_thread(server.called.acquire, timeout=60)
+    path = f"{CONFIGURATIONS.format('mutatingwebhookconfiguration')}/{scene.namespace}"
+    await scene.client.request("PUT", path, body=await scene.client.get(path) | {"webhooks": []})
+    server.released.set()
+    await somebody_elses
+    assert await looking == {}
+
+
 async def test_a_service_without_endpoints_is_named_with_its_port(scene):
     service = {"metadata": {"name": "hook"}, "spec": {"ports": [{"port": 8443}]}}
     await scene.add(f"/api/v1/namespaces/{scene.namespace}/services", service)

@@ -14,6 +14,7 @@ from tests.lab.apiserver import free_ports
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.called.release()
         self.server.released.wait(self.server.delay)
         response = {"uid": review["request"]["uid"], "allowed": not self.server.denial}
         response["status"] = {"message": self.server.denial}
@@ -44,6 +45,7 @@ class Webhooks(contextlib.ExitStack):
         server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.delay, server.denial, server.released = delay, denial, threading.Event()
+        server.called = threading.Semaphore(0)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         self.callback(server.server_close)
         self.callback(server.shutdown)

@@ -73,6 +73,26 @@ def test_a_patient_memory_confirms_late_and_is_not_quickly_cleared_by_another_in
 
 
 @pytest.mark.parametrize(
+    ("looks", "confirmed"),
+    [
+        ([(0, 30)], {"hanging"}),
+        ([(0, 30), (30, 31)], {"hanging"}),
+        ([(0, 1), (1, 31)], {"hanging"}),
+        ([(0, 30), (30, 60)], {"hanging", "refusing"}),
+    ],
+)
+def test_the_wait_for_one_webhook_does_not_confirm_a_moments_failure_of_another(looks, confirmed):
+    memory = Memory(patient=True)
+    hooks = [Webhook(name, fails_open=True, timeout=30) for name in ("hanging", "refusing")]
+    for began, ended in looks:
+        took = ended - began
+        calls = {"hanging": Calls(5, 5 if took > 1 else 0, took - 0.99), "refusing": Calls(5, 2, 0.01)}
+        seen = experiments(hooks, [took, took, 0.01], calls)
+        memory.learn(seen, [suspect for _, suspect in attribute(seen, 1, guess=False)], began, ended)
+    assert {suspect.name for suspect in memory.suspects if suspect.confirmed} == confirmed
+
+
+@pytest.mark.parametrize(
     ("needs", "expected"),
     [
         ([("app", "NotIn", ("ours",))], {}),

@@ -44,6 +44,9 @@ class Experiment:
         alike = passed if len(passed) >= count else [seen for seen in self.observations if seen.reason is reason]
         return alike[-1]._replace(seconds=statistics.median(seen.seconds for seen in alike))
 
+    def calls_for(self, webhook: str) -> bool:
+        return any(hook.name == webhook for hook in self.webhooks)
+
     async def run(self, shared: Client, pod: Json, settings: Pods, *, measure: bool) -> None:
         # Counters are per instance. A client of its own, with one request at a time, keeps to one connection.
         async with shared.twin() as client:

@@ -92,7 +92,14 @@ class AdmissionInspector:
             self._unlisted = error.message[:300].rstrip(".")
         return self._webhooks != before
 
-    async def _look(self, symptoms: Sequence[Result[ApiCheck]], *, changed: bool, hushed: bool) -> None:
+    async def _any_uninstalled(self, suspects: Sequence[Suspect]) -> bool:
+        """A create that is under way still calls a webhook that has been removed, whose server may be gone too."""
+        listed = {suspect.name for suspect in suspects if suspect.configuration}
+        return bool(listed) and await self._list() and not listed <= {hook.name for hook in self._webhooks}
+
+    async def _look(
+        self, symptoms: Sequence[Result[ApiCheck]], *, changed: bool, hushed: bool, again: bool = False
+    ) -> None:
         began, memory = self._client.now(), self._memory
         troubled = [result.check for result in symptoms if result.reason in ADMISSION_TROUBLE]
         troubled += [check for check, trial in memory.trials.items() if trial.reason in ADMISSION_TROUBLE]
@@ -119,6 +126,10 @@ class AdmissionInspector:
             no_metrics = next((one.no_metrics for one in measured if one.no_metrics), "")
         # A single failed reading is no reason to start guessing.
         suspects = await self._suspects(experiments, guess=memory.hasty or bool(self._facts.no_metrics))
+        if not again and await self._any_uninstalled(suspects):
+            memory.repaired_at = self._client.now()
+            await self._look(symptoms, changed=True, hushed=hushed, again=True)
+            return
         now = self._client.now()
         # After a restart every client comes back at once, and some are turned away for a moment.
         lasting, self._saw_rejections = memory.hasty or self._saw_rejections, bool(rejections)

@@ -19,6 +19,7 @@ _MISSES_ELSEWHERE = 5
 class _Remembered:
     suspect: Suspect
     instances: frozenset[float]
+    first_look_ended: float
     misses: int = 0
 
 
@@ -80,15 +81,22 @@ class Memory:
         for suspect in suspects:
             earlier = self._suspects.get(suspect.name)
             since = earlier.suspect.since if earlier else began
-            # One long create is enough only where the API server itself blames the webhook.
-            until = now if suspect.basis in (Basis.ERROR, Basis.METRICS) else began
-            confirmed = self.hasty or bool(earlier and earlier.suspect.confirmed) or until - since >= CONFIRMED_AFTER
+            ended = earlier.first_look_ended if earlier else now
+            # A look may be long through another webhook's fault, and this one is called at its start or at its end.
+            lasted = min(began - since, now - ended) + min(_waited_for(suspect, experiments), now - began)
+            confirmed = self.hasty or bool(earlier and earlier.suspect.confirmed) or lasted >= CONFIRMED_AFTER
             self._suspects[suspect.name] = _Remembered(
-                replace(suspect, since=since, confirmed=confirmed), _instances(suspect.name, experiments)
+                replace(suspect, since=since, confirmed=confirmed), _instances(suspect.name, experiments), ended
             )
 
 
+def _waited_for(suspect: Suspect, experiments: Sequence[Experiment]) -> float:
+    """One long create is enough only where the API server itself blames the webhook."""
+    if suspect.basis not in (Basis.ERROR, Basis.METRICS):
+        return 0
+    attempts = max((len(seen.observations) for seen in experiments if seen.calls_for(suspect.name)), default=1)
+    return min(suspect.seconds, suspect.timeout) * attempts
+
+
 def _instances(name: str, experiments: Sequence[Experiment]) -> frozenset[float]:
-    return frozenset(
-        seen.instance for seen in experiments if seen.instance and any(hook.name == name for hook in seen.webhooks)
-    )
+    return frozenset(seen.instance for seen in experiments if seen.instance and seen.calls_for(name))
