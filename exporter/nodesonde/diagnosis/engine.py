@@ -12,6 +12,7 @@ from nodesonde.diagnosis import (
     canaries,
     change,
     dns,
+    front,
     history,
     notices,
     paths,
@@ -103,7 +104,7 @@ def _open(current: Sequence[Summary], facts: Facts) -> Case:
     dns = [Symptom(summary, result) for summary in current for result in _dns(summary, len(current)) if result.failures]
     paths = [Symptom(summary, result) for summary in current for result in summary.paths if result.failures]
     api = [Symptom(summary, result) for summary in current for result in summary.api if result.failures]
-    return Case(
+    case = Case(
         facts,
         {summary.node: summary for summary in current if summary.network is Path.POD},
         {summary.node: summary for summary in current if summary.network is Path.HOST},
@@ -111,6 +112,7 @@ def _open(current: Sequence[Summary], facts: Facts) -> Case:
         paths,
         api,
     )
+    return replace(case, in_front=front.own_faults(case))
 
 
 def _dns(summary: Summary, agents: int) -> Sequence[Result[DnsCheck]]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nodesonde.model.checks import VIP
 from nodesonde.model.findings import Cause, Severity
 from nodesonde.model.observations import Reason
 from nodesonde.probes.answers import Answer
@@ -70,6 +71,43 @@ def test_the_blame_does_not_depend_on_the_shape_of_the_cluster(name, shape):
 def test_two_unrelated_faults_give_exactly_two_findings(names):
     found = steady_findings(Shape(4, hosts=("n1", "n4")), 1, *(INCIDENTS[name].fault for name in names))
     assert alarms(found) == {INCIDENTS[name].finding for name in names}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("replica dropped", "DNS Service dropped"),
+        ("isolated", "DNS Service dropped"),
+        ("name 9 in 10", "port 53 dropped"),
+        ("replica 300 ms", "port 53 dropped"),
+        ("replica dropped", "isolated"),
+        ("replica SERVFAIL", "isolated"),
+        ("isolated", "impostor"),
+        ("MTU", "loss 1 in 5"),
+    ],
+    ids=" + ".join,
+)
+def test_on_three_nodes_a_fault_that_takes_anothers_control_neither_hides_nor_widens_it(names):
+    found = steady_findings(Shape(hosts=("n1", "n3")), 1, *(INCIDENTS[name].fault for name in names))
+    assert alarms(found) == {INCIDENTS[name].finding for name in names}
+
+
+def test_an_isolated_node_is_named_when_a_second_fault_takes_the_last_pod_path():
+    found = steady_findings(Shape(), 1, INCIDENTS["isolated"].fault, INCIDENTS["overlay"].fault)
+    assert alarms(found) == {"node_isolated node/n3", "path_blocked path/n1/n2"}
+
+
+@pytest.mark.parametrize(
+    ("shape", "prefer_it"),
+    [(Shape(hosts=("n1", "n2")), {"n1"}), (Shape(4, zones=2, hosts=("n1", "n2")), {"n1", "n3"})],
+    ids=["same node", "same zone"],
+)
+def test_a_service_that_prefers_a_dead_replica_is_not_called_broken(shape, prefer_it):
+    def preference(_):
+        return Fault(lambda p: p.query and p.query.server == VIP and p.source in prefer_it)
+
+    dead = INCIDENTS["replica dropped"]
+    assert alarms(steady_findings(shape, 1, dead.fault, preference)) == {dead.finding}
 
 
 def test_a_fault_right_after_the_repair_of_another_is_not_taken_for_it():

@@ -1,6 +1,7 @@
 """Nodes that get no answers from the DNS Service as a whole."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from nodesonde.diagnosis.case import Case, Symptom, Verdict
@@ -37,17 +38,26 @@ def no_replica_answers(case: Case) -> Iterator[Verdict]:
     everyone = grid.askers(case) | cut.keys()
     symptoms = [symptom for own in cut.values() for symptom in own]
     if len(cut.keys() - local) >= 0.8 * max(1, len(everyone)):
-        if convincing(case, symptoms):
+        if convincing(case, symptoms) and not _is_the_last_replica(symptoms):
             what = f"gets no answer from any replica ({some(s.check.server for s in symptoms)})"
             yield Verdict(_unavailable(case, what, symptoms), symptoms, case.dns)
         return
     leaving = [node for node in everyone if set(case.summaries[node].servers.values()) - {"", node}]
     if len(cut) < 0.8 * len(leaving) or len({symptom.check.server for symptom in symptoms}) < 2:
         failing_at = grouped(failing, lambda symptom: symptom.check.server)
-        served = {server for server, own in failing_at.items() if _served(case, server, own)}
+        served = {server for server, own in failing_at.items() if _served(case, server, own, cut)}
         symptoms = [symptom for symptom in symptoms if symptom.check.server in served]
     for place in grid.places(case, [symptom for symptom in symptoms if symptom.result.reason in UNANSWERED]):
         yield _blocked(case, place)
+
+
+def _is_the_last_replica(symptoms: Sequence[DnsSymptom]) -> bool:
+    """Whether all are of one replica, since the failures of the others have a cause already."""
+    servers = {symptom.check.server for symptom in symptoms}
+    return len(servers) == 1 and any(
+        result.failing and is_replica(result.check) and result.check.server not in servers
+        for result in symptoms[0].summary.dns
+    )
 
 
 def _cut_off(case: Case, failing: Sequence[DnsSymptom]) -> tuple[dict[str, list[DnsSymptom]], set[str]]:
@@ -55,7 +65,8 @@ def _cut_off(case: Case, failing: Sequence[DnsSymptom]) -> tuple[dict[str, list[
 
     A filter on a node's way out does not touch a replica on that same node.
     """
-    late = {symptom.check.server for symptom in case.dns if symptom.result.reason in (Reason.SLOW, Reason.LATE)}
+    delayed = [symptom for symptom in case.dns if symptom.result.reason in (Reason.SLOW, Reason.LATE)]
+    late, waiting = {symptom.check.server for symptom in delayed}, {symptom.node for symptom in delayed}
     by_node = grouped(failing, lambda symptom: symptom.node)
     passing = grouped((p for p in grid.plain_passes(case, by_node) if is_replica(p.check)), lambda p: p.node)
     cut = {}
@@ -64,7 +75,7 @@ def _cut_off(case: Case, failing: Sequence[DnsSymptom]) -> tuple[dict[str, list[
         good = {one.check.server for one in passing.get(node, ())}
         remote = {server for server, host in hosts.items() if host not in ("", node)}
         spared = not good or (remote and not good & (remote | servers) and servers & remote)
-        if spared and rate(own) > 0.7 and not servers & late:
+        if spared and rate(own) > 0.7 and node not in waiting and not servers <= late:
             cut[node] = own
     return cut, cut.keys() & passing.keys()
 
@@ -122,6 +133,8 @@ def service_or_cache(case: Case) -> Iterator[Verdict]:
             api = [s for s in case.api if s.node in place.nodes and s.result.reason in UNANSWERED and server == VIP]
             by_service = [s for s in api if s.check.action is not Action.CONNECT or s.check.target == VIP]
             evidence = (f"Asked directly from the same place, {replicas} answer.", *grid.elsewhere(case, place))
+            if any(r.failing and is_replica(r.check) for s in place.symptoms[:1] for r in s.summary.dns):
+                evidence += ("A failing replica would take only its share, unless the Service has session affinity.",)
             absorbs: list[Symptom[Any]] = [*grid.behind_service(case, place.nodes), *by_service]
             yield Verdict(_in_front(server, place, evidence), place.symptoms, absorbs)
 
@@ -134,17 +147,22 @@ def _in_front(server: str, place: grid.Place, controls: tuple[str, ...]) -> Find
         cause,
         place.subject,
         Severity.CRITICAL,
-        f"{what} fails {place.where}, while every replica answers.",
+        f"{what} fails {place.where}, while replicas answer when asked directly.",
         (f"{what}: {counts(place.symptoms, 'queries')}.", *controls),
         f"On that node, read the log of {suspect} and restart it. Find its pod with "
         + command("kubectl", "get", "pods", "-A", "--field-selector", f"spec.nodeName={min(place.nodes)}"),
     )
 
 
-def _served(case: Case, server: str, symptoms: Sequence[DnsSymptom]) -> bool:
-    """Whether it answers some node other than its own."""
-    failing = {symptom.node for symptom in symptoms} | {symptoms[0].summary.servers.get(server, "")}
-    return bool(grid.askers(case, server) - failing)
+def _served(case: Case, server: str, symptoms: Sequence[DnsSymptom], cut: Container[str]) -> bool:
+    """Whether it answers some node other than its own, if only for most names."""
+    others = grid.askers(case, server) - {symptoms[0].summary.servers.get(server, "")}
+    failing = Counter(symptom.node for symptom in symptoms)
+    if others - failing.keys():
+        return True
+    passes = grid.plain_passes(case, (node for node in others if node not in cut))
+    passing = Counter(one.node for one in passes if one.check.server == server)
+    return any(count > failing[node] for node, count in passing.items())
 
 
 def _unavailable(case: Case, what: str, symptoms: Sequence[DnsSymptom]) -> Finding:

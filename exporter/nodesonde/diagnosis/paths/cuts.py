@@ -14,6 +14,8 @@ from nodesonde.model.checks import Path, PathCheck, Test
 from nodesonde.model.findings import CLUSTER, Cause, Finding, Severity
 from nodesonde.model.observations import UNANSWERED, Reason
 
+_SMALL = 10
+
 
 def identity_mismatch(case: Case) -> Iterator[Verdict]:
     wrong = grouped((s for s in case.paths if s.result.reason is Reason.WRONG_PEER), lambda s: s.check.peer)
@@ -42,12 +44,24 @@ def identity_mismatch(case: Case) -> Iterator[Verdict]:
 def nothing_passes(case: Case) -> Iterator[Verdict]:
     by_link = grouped(_dead_greetings(case), lambda s: (s.node, s.check.peer, s.check.family))
     dead = [symptom for both in by_link.values() if len(both) == 2 for symptom in both]
-    for scope in _few(locate(case, dead)):
+    for scope in _few(part for whole in locate(case, dead) for part in _told_apart(case, whole)):
         hosts = _host_symptoms(case, scope)
         finding = _cut(case, scope, hosts)
         isolated = finding.cause is Cause.NODE_ISOLATED and scope.kind == "node"
         absorbs = all_about(case, scope.names) if isolated else _caused_by(case, scope)
         yield Verdict(finding, scope.symptoms, absorbs)
+
+
+def _told_apart(case: Case, scope: Scope) -> list[Scope]:
+    """Two faults can take every pod path of a small cluster. The nodes' own addresses show which node is isolated."""
+    if scope.kind != "cluster" or len(case.summaries) > _SMALL:
+        return [scope]
+    under = {link_of(s) for s in _host_symptoms(case, scope) if s.result.ever_passed}
+    isolated = list(locate(case, [symptom for symptom in scope.symptoms if link_of(symptom) in under]))
+    rest = [symptom for symptom in scope.symptoms if link_of(symptom) not in under]
+    if len(isolated) != 1 or isolated[0].kind != "node" or not all(map(_host_answers, rest)):
+        return [scope]
+    return [*isolated, *locate(case, [s for s in rest if not isolated[0].crosses(case, *link_of(s))])]
 
 
 def one_protocol_blocked(case: Case) -> Iterator[Verdict]:

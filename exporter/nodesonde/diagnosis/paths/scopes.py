@@ -118,7 +118,9 @@ def _links(case: Case, family: Family) -> set[Link]:
 
 def _parts(case: Case, bad: set[Link], links: set[Link], share: float) -> Iterator[_Part]:
     nodes = {node for link in links for node in link}
-    if len(nodes) > 2 and len(bad) >= (len(links) if len(nodes) < 10 else share * len(links)):
+    everywhere = len(nodes) > 2 and len(bad) >= (len(links) if len(nodes) < 10 else share * len(links))
+    # With a node blamed for something else, the links that are left may all be one other node's.
+    if everywhere and not any(all(node in link for link in bad) for node in next(iter(bad))):
         yield "cluster", (), bad
         return
     for zones, part in _zones(case, bad, links, share):
