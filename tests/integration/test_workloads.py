@@ -1,5 +1,4 @@
 import asyncio
-import uuid
 from dataclasses import replace
 
 import pytest
@@ -10,7 +9,7 @@ from nodesonde.model.findings import Cause, Severity
 from nodesonde.model.nodes import ZONE_LABEL
 from nodesonde.model.workloads import WorkloadFacts
 from nodesonde.survey.workloads import troubled
-from tests.integration.workload_scene import HOSTNAME, NODES, LaterClient, Scene, eventually, pod_spec, text_of
+from tests.integration.workload_scene import HOSTNAME, NODES, LaterClient, eventually, new_scene, pod_spec, text_of
 from tests.unit.workloads import kubelet
 from tests.unit.workloads.kubelet import cannot_pull, crashing, healthy
 
@@ -26,11 +25,8 @@ APART = {
 
 @pytest.fixture
 async def scene(api_server):
-    async with LaterClient(await credentials.find(str(api_server.kubeconfig))) as client:
-        scene = Scene(client, f"shop-{uuid.uuid4().hex[:6]}")
-        await scene.open()
-        yield scene
-        await scene.close()
+    async with new_scene(api_server) as made:
+        yield made
 
 
 async def three_members(scene, **fields):
@@ -270,7 +266,11 @@ async def test_while_following_a_repeated_inspection_asks_nothing_and_a_repair_s
         inspector = scene.inspector(client)
         following = asyncio.create_task(inspector.follow())
         await asyncio.sleep(0)
-        await eventually(lambda: scene.findings(inspector=inspector))
+
+        async def all_seen():
+            return await scene.findings(inspector=inspector) and not scene.facts.left_out
+
+        await eventually(all_seen)
         first, asked = scene.facts, len(requests)
         assert replace(await inspector.inspect(NODES), observed_at=first.observed_at) == first
         assert len(requests) == asked
@@ -302,7 +302,7 @@ async def test_a_missing_right_is_named_and_costs_only_what_needs_it(scene, api_
         await scene.create(f"{rbac}/rolebindings", "pods", roleRef={"kind": "Role", "name": "pods"}, subjects=subjects)
         (finding,) = await eventually(lambda: scene.findings(inspector=scene.inspector(client)))
         assert finding.cause is Cause.IMAGE_PULL_FAILING
-        for right in ("list events", "get replicasets", "list storageclasses"):
+        for right in ("list events", "get replicasets", "list deployments", "list storageclasses"):
             assert any(right in sentence for sentence in scene.facts.left_out)
 
 

@@ -1,7 +1,10 @@
 """A namespace on the real API server, with real controllers. The test plays the scheduler and the kubelets."""
 
 import asyncio
+import contextlib
+import uuid
 
+from nodesonde.cluster import credentials
 from nodesonde.cluster.client import MERGE_PATCH, Client
 from nodesonde.cluster.errors import ApiError
 from nodesonde.diagnosis.case import Case
@@ -120,6 +123,15 @@ class Scene:
         self.facts = await (inspector or self.inspector()).inspect(nodes)
         case = Case(Facts(self.client.now(), nodes, inspections=Inspections(workloads=self.facts)))
         return [verdict.finding for rule in RULES for verdict in rule(case)]
+
+
+@contextlib.asynccontextmanager
+async def new_scene(api_server):
+    async with LaterClient(await credentials.find(str(api_server.kubeconfig))) as client:
+        scene = Scene(client, f"shop-{uuid.uuid4().hex[:6]}")
+        await scene.open()
+        yield scene
+        await scene.close()
 
 
 def text_of(finding):

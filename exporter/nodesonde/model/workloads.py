@@ -20,6 +20,7 @@ PULL_REASONS = frozenset(
 
 
 class Trouble(StrEnum):
+    NOT_CREATED = "not_created"  # The API server refuses it, so it has no name.
     UNSCHEDULED = "unscheduled"  # No scheduler has said anything about it.
     UNSCHEDULABLE = "unschedulable"
     PULLING = "pulling"  # An image cannot be pulled.

@@ -5,6 +5,7 @@ from pydantic import TypeAdapter
 
 from nodesonde.diagnosis.case import Case, Symptom
 from nodesonde.diagnosis.workloads import RULES
+from nodesonde.model.admission import AdmissionFacts
 from nodesonde.model.checks import Family, Path, PathCheck
 from nodesonde.model.facts import Facts, Inspections
 from nodesonde.model.findings import Cause, Finding, Severity
@@ -28,9 +29,9 @@ def found(cause, subject):
     return [Finding(cause, subject, Severity.CRITICAL, "", (), "")]
 
 
-def findings(*workloads, nodes=None, omitted=0, placements=(), **case):
+def findings(*workloads, nodes=None, omitted=0, placements=(), admission=None, **case):
     inspected = WorkloadFacts(looked=True, workloads=workloads, omitted=omitted, placements=placements)
-    facts = Facts(1000, nodes or {}, inspections=Inspections(workloads=inspected))
+    facts = Facts(1000, nodes or {}, inspections=Inspections(admission=admission, workloads=inspected))
     return [verdict.finding for rule in RULES for verdict in rule(Case(facts, **case))]
 
 
@@ -102,3 +103,16 @@ def test_facts_fit_a_lease_whatever_the_cap_and_survive_the_trip():
     assert len(facts.workloads) + facts.omitted == 500
     assert adapter.validate_json(adapter.dump_json(facts)) == facts
     assert len(_bounded(many, 3).workloads) == 3
+
+
+def test_a_refused_pod_is_left_to_the_finding_on_what_refuses_it_and_is_no_news_after_the_repair():
+    def refused(message):
+        return replace(workload(), pods=(FailingPod(trouble=Trouble.NOT_CREATED, since=10, message=message),))
+
+    by_quota, by_webhook = refused("exceeded quota: tight"), refused('failed calling webhook "a.example.com": EOF')
+    assert not findings(by_quota, found=found(Cause.POD_CREATE_REFUSED, "namespace/shop"))
+    assert findings(by_quota, found=found(Cause.POD_CREATE_REFUSED, "namespace/other"))
+    assert not findings(by_webhook, found=found(Cause.WEBHOOK_UNREACHABLE, "webhook/a.example.com"))
+    assert findings(by_webhook, found=found(Cause.WEBHOOK_UNREACHABLE, "webhook/b.example.com"))
+    assert not findings(by_webhook, admission=AdmissionFacts(repaired_at=900))
+    assert findings(by_webhook, admission=AdmissionFacts(repaired_at=5))

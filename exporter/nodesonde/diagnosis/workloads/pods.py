@@ -2,8 +2,11 @@
 
 from nodesonde.diagnosis.case import Case
 from nodesonde.diagnosis.wording import quote
+from nodesonde.model.admission import failed_webhook
 from nodesonde.model.findings import Cause
 from nodesonde.model.workloads import FailingPod, Trouble, Workload, WorkloadFacts
+
+_LONGEST_BACK_OFF = 1000
 
 
 def workload_facts(case: Case) -> WorkloadFacts:
@@ -11,7 +14,7 @@ def workload_facts(case: Case) -> WorkloadFacts:
 
 
 def unexplained(case: Case, workload: Workload) -> list[FailingPod]:
-    """Without the pods whose trouble is that of their node or of the scheduler."""
+    """Without the pods whose trouble is that of their node, of admission or of the scheduler."""
     lost = case.blamed_nodes(Cause.NODE_ISOLATED) | case.facts.fading
     no_sandbox, no_images = case.blamed_nodes(Cause.POD_SANDBOX_FAILING), case.blamed_nodes(Cause.IMAGE_PULL_FAILING)
     everywhere = {finding.cause for finding in case.found if not finding.subject.startswith("node/")}
@@ -20,6 +23,8 @@ def unexplained(case: Case, workload: Workload) -> list[FailingPod]:
         node = case.facts.nodes.get(pod.node)
         if pod.node in lost or (node and not node.ready):
             return True
+        if pod.trouble is Trouble.NOT_CREATED:
+            return _admission_explains(case, workload, pod)
         if pod.trouble is Trouble.STARTING:
             return pod.node in no_sandbox or Cause.POD_SANDBOX_FAILING in everywhere
         if pod.trouble is Trouble.PULLING:
@@ -27,6 +32,16 @@ def unexplained(case: Case, workload: Workload) -> list[FailingPod]:
         return pod.trouble is Trouble.UNSCHEDULED and Cause.SCHEDULER_STALLED in everywhere
 
     return [pod for pod in workload.pods if not explained(pod)]
+
+
+def _admission_explains(case: Case, workload: Workload, pod: FailingPod) -> bool:
+    """A controller takes a while to try again after a repair, and that is no second fault."""
+    found, admission = {finding.key for finding in case.found}, case.facts.inspections.admission
+    if webhook := failed_webhook(pod.message):
+        repaired = admission.repaired_at if admission else 0
+        named = any(subject == f"webhook/{webhook}" for _, subject in found)
+        return named or max(pod.since, case.facts.now - _LONGEST_BACK_OFF) <= repaired
+    return (Cause.POD_CREATE_REFUSED, f"namespace/{workload.namespace}") in found
 
 
 def omissions(case: Case) -> tuple[str, ...]:
@@ -37,6 +52,7 @@ def omissions(case: Case) -> tuple[str, ...]:
 def predicament(pod: FailingPod) -> str:
     """Completes a sentence that begins with the pod."""
     return {
+        Trouble.NOT_CREATED: "cannot be created",
         Trouble.UNSCHEDULED: "has not been looked at by a scheduler",
         Trouble.UNSCHEDULABLE: "fits on no node",
         Trouble.PULLING: f"cannot pull the image {quote(pod.image)}",

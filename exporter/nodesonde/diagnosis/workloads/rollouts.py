@@ -1,4 +1,4 @@
-"""A rollout that a failing pod holds up."""
+"""A rollout that a failing or refused pod holds up."""
 
 from collections.abc import Iterator
 
@@ -22,13 +22,15 @@ def rollout_stuck(case: Case) -> Iterator[Verdict]:
         if any(pod.trouble is Trouble.PULLING for pod in workload.pods):
             continue
         first = pods[0]
+        if first.trouble is Trouble.NOT_CREATED:
+            yield Verdict(_refused(case, workload, rollout, first))
+            continue
         which = "a revision that is no longer wanted" if rollout.superseded else "the new revision"
         finding = Finding(
             Cause.ROLLOUT_STUCK,
             workload.subject,
             Severity.WARNING,
-            f"The rollout of {quote(workload.kind)} {quote(workload.namespace)}/{quote(workload.name)} is stuck: "
-            f"pod {quote(first.name)}, on {which}, {predicament(first)}.",
+            f"{_is_stuck(workload)}: pod {quote(first.name)}, on {which}, {predicament(first)}.",
             (
                 *map(pod_evidence, pods[:3]),
                 *map(_who_runs, rollout.revisions),
@@ -44,6 +46,30 @@ def rollout_stuck(case: Case) -> Iterator[Verdict]:
         # A canary is about to tell whether the node is to blame.
         node_suspected = case.facts.inspections.canaries and all(pod.reason == SANDBOX_FAILED for pod in pods)
         yield Verdict(finding, wait=_TIME_FOR_A_CANARY if node_suspected else None)
+
+
+def _refused(case: Case, workload: Workload, rollout: Rollout, pod: FailingPod) -> Finding:
+    kubectl, name = ("kubectl", "-n", workload.namespace), f"{workload.kind}/{workload.name}"
+    return Finding(
+        Cause.ROLLOUT_STUCK,
+        workload.subject,
+        Severity.WARNING,
+        f"{_is_stuck(workload)}: its next pod {predicament(pod)}.",
+        (
+            f"Its controller was last told: {quote(pod.message, 400).rstrip('.')}.",
+            *map(_who_runs, rollout.revisions),
+            *_remarks(rollout),
+            *omissions(case),
+        ),
+        f"Remove what refuses the pod, or go back with {command(*kubectl, 'rollout', 'undo', name)}. Delete no pod "
+        "meanwhile, since it may not be replaced. The controller can take 17 minutes to try again.",
+        since=pod.since,
+        namespace=workload.namespace,
+    )
+
+
+def _is_stuck(workload: Workload) -> str:
+    return f"The rollout of {quote(workload.kind)} {quote(workload.namespace)}/{quote(workload.name)} is stuck"
 
 
 def _who_runs(revision: Revision) -> str:

@@ -11,6 +11,7 @@ from nodesonde.model.nodes import Node
 from nodesonde.model.workloads import EarlyClass, Placement, Trouble, Workload, WorkloadFacts
 from nodesonde.settings.schema import Workloads
 from nodesonde.survey.workloads.examination import Examination, examine
+from nodesonde.survey.workloads.shortages import Shortages
 from nodesonde.survey.workloads.status import TroubledPod
 from nodesonde.survey.workloads.troubled import TroubledPods
 from nodesonde.survey.workloads.volumes import read_early_classes
@@ -39,6 +40,7 @@ class WorkloadInspector:
         self._settings = settings
         self._everywhere = not namespaces
         self._watches = [TroubledPods(client, namespace) for namespace in dict.fromkeys(namespaces or [""])]
+        self._shortages = Shortages(client, [watch.namespace for watch in self._watches])
         self._following = False
         self._cache: dict[str, _Cached] = {}
         self._classes: list[EarlyClass] = []
@@ -46,12 +48,14 @@ class WorkloadInspector:
         self._classes_fresh_until = 0.0
 
     async def follow(self) -> None:
-        """Watches pods until cancelled, so that `inspect` need not list them and can reuse what it fetched."""
+        """Watches until cancelled, so that `inspect` need not list anything and can reuse what it fetched."""
         self._following = True
         try:
             async with asyncio.TaskGroup() as tasks:
                 for watch in self._watches:
                     tasks.create_task(watch.follow())
+                for owners in self._shortages.watches:
+                    tasks.create_task(owners.run())
         finally:
             self._following = False
 
@@ -67,6 +71,9 @@ class WorkloadInspector:
         gaps += await self._examine(groups, nodes, now)
         await self._read_classes(now)
         workloads, placements = self._collect(groups, now)
+        explained = {*(workload.subject for workload in workloads), *(placement.workload for placement in placements)}
+        workloads += tuple(workload for workload in await self._refused(now) if workload.subject not in explained)
+        gaps += self._unasked()
         refusals = (error for cached in self._cache.values() for error in cached.examination.refusals)
         gaps += sorted({_gap("Some failing pods were not fully examined", error) for error in refusals})
         if not nodes and any(pod.has_claims and not pod.failing.node for pods in groups.values() for pod in pods):
@@ -141,6 +148,20 @@ class WorkloadInspector:
         return [f"The failing pods of {waiting} more workloads were not examined, to spare the API server."] * (
             waiting > 0
         )
+
+    async def _refused(self, now: float) -> list[Workload]:
+        if not self._following:
+            await self._shortages.load()
+        refused = await self._shortages.refused(_EXAMINED_WHILE_FOLLOWING if self._following else _EXAMINED_ONCE)
+        return [workload for workload in refused if now - workload.pods[0].since >= self._settings.stuck_after]
+
+    def _unasked(self) -> list[str]:
+        what, shortages = "Rollouts whose pods cannot be created may go unseen", self._shortages
+        if shortages.error:
+            return [_gap(what, shortages.error)]
+        if not all(watch.loaded.is_set() for watch in shortages.watches):
+            return [f"{what}: the workloads are still being listed."]
+        return [f"{what}: {shortages.unexamined} more were not examined."] * (shortages.unexamined > 0)
 
     async def _read_classes(self, now: float) -> None:
         if now < self._classes_fresh_until:

@@ -18,7 +18,7 @@ _NUMBER = "deployment.kubernetes.io/revision"
 
 
 @dataclass(frozen=True, slots=True)
-class _Version:
+class Version:
     uid: str
     number: int
     changed: float
@@ -34,7 +34,7 @@ async def read_rollout(
 ) -> tuple[Rollout | None, list[Member]]:
     metadata, spec = raw["metadata"], raw["spec"]
     labels = as_query(spec["selector"])
-    versions = await _versions(client, kind, raw, labels)
+    versions = await read_versions(client, kind, raw, labels)
     owners = {metadata["uid"], *(version.uid for version in versions.values())}
     members = await read_members(client, metadata["namespace"], labels, owners.__contains__)
     if not versions or spec.get("paused") or spec.get("replicas") == 0 or "deletionTimestamp" in metadata:
@@ -52,7 +52,7 @@ async def read_rollout(
     if not blockers:
         return None, members
     failing = runs[blockers[0].failing.name]
-    other = _other(versions, members, failing)
+    other = revision_to_compare(versions, members, failing)
     compared = other and failing in versions
     rollout = Rollout(
         blockers=tuple(pod.failing.name for pod in blockers),
@@ -68,7 +68,7 @@ async def read_rollout(
     return rollout, members
 
 
-async def _versions(client: Client, kind: str, owner: Json, labels: str) -> dict[str, _Version]:
+async def read_versions(client: Client, kind: str, owner: Json, labels: str) -> dict[str, Version]:
     """By the name under which a pod knows its revision."""
     path = apps_path(owner["metadata"]["namespace"], "ReplicaSet" if kind == "Deployment" else "ControllerRevision")
     versions = {}
@@ -87,7 +87,7 @@ async def _versions(client: Client, kind: str, owner: Json, labels: str) -> dict
             changed = max(map(seconds, (metadata["creationTimestamp"], *writes)))
         if kind == "DaemonSet":
             name = metadata.get("labels", {}).get("controller-revision-hash", name)
-        versions[name] = _Version(
+        versions[name] = Version(
             metadata["uid"], int(number) if number.isdecimal() else 0, changed, template_aspects(template)
         )
     return versions
@@ -109,7 +109,7 @@ def _superseded(
     return [pod for pod in pods if runs[pod.failing.name] != raw.get("status", {}).get("currentRevision")]
 
 
-def _never_worked(raw: Json, version: _Version, pod: TroubledPod) -> bool:
+def _never_worked(raw: Json, version: Version, pod: TroubledPod) -> bool:
     """With no old pod left. A pod without a readiness probe is Ready between crashes, which ends a rollout."""
     progress = condition(raw, "Progressing").get("reason")
     if progress == "ProgressDeadlineExceeded":
@@ -121,7 +121,7 @@ def _never_worked(raw: Json, version: _Version, pod: TroubledPod) -> bool:
     return unfinished or pod.created - version.changed <= SETTLED
 
 
-def _other(versions: Mapping[str, _Version], members: Sequence[Member], failing: str) -> str:
-    """The revision to compare with: the one with the most healthy pods, or else the latest."""
+def revision_to_compare(versions: Mapping[str, Version], members: Sequence[Member], failing: str) -> str:
+    """The one with the most healthy pods, or else the latest."""
     healthy = Counter(member.revision for member in members if member.healthy)
     return max(versions.keys() - {failing}, key=lambda name: (healthy[name], versions[name].number), default="")
