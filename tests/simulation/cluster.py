@@ -139,7 +139,9 @@ class Cluster:
             for name, node in world.nodes.items()
             if node.ready and not (name in own and own[name].is_current(now))
         }
-        return diagnose(current, Facts(now, dict(world.nodes), "nodesonde", 10, absences, frozenset(world.fading)))
+        shown = {finding.name: finding.since for _, found in self.history[-1:] for finding in found}
+        facts = Facts(now, dict(world.nodes), "nodesonde", 10, absences, frozenset(world.fading), shown=shown)
+        return diagnose(current, facts)
 
     async def boot(self):
         for node in self.world.nodes:

@@ -144,7 +144,7 @@ class Duties:
         new = Bulletin(
             at=self._client.now(),
             inspections=self.inspections(),
-            since={bulletin.name_of(finding): finding.since for finding in self._findings()[:_MOST_NAMES]},
+            since={finding.name: finding.since for finding in self._findings()[:_MOST_NAMES]},
             announced=tuple(sorted(self._events.announced)[:_MOST_NAMES]),
             left_out=tuple(self.troubles.values()),
         )

@@ -8,7 +8,6 @@ from nodesonde.cluster.client import Client
 from nodesonde.cluster.identity import Identity
 from nodesonde.cluster.objects import timestamp
 from nodesonde.model.findings import Finding, Severity
-from nodesonde.survey.bulletin import name_of
 
 _AT_ONCE = 10
 
@@ -24,7 +23,7 @@ class Events:
 
     async def announce(self, findings: Iterable[Finding]) -> None:
         """Raises ApiError. What does not get through is tried again at the next call."""
-        lasting = {name_of(finding): finding for finding in findings}
+        lasting = {finding.name: finding for finding in findings}
         for name in [name for name in lasting if name not in self.announced][:_AT_ONCE]:
             finding = lasting[name]
             kind = "Normal" if finding.severity is Severity.INFO else "Warning"

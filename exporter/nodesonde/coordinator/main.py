@@ -183,9 +183,8 @@ class Coordinator:
         if not self._sees():
             return
         inspections = self._duties.inspections() if self._duties else told.inspections
-        facts = Facts(
-            client.now(), nodes, self._identity.namespace, self._settings.interval, absences, fading, inspections
-        )
+        namespace, interval = self._identity.namespace, self._settings.interval
+        facts = Facts(client.now(), nodes, namespace, interval, absences, fading, inspections, self._docket.since)
         began = time.monotonic()
         # In a thread, so that neither a scrape nor the renewal of the Lease waits for a large cluster's diagnosis.
         try:

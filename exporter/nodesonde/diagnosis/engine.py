@@ -63,7 +63,9 @@ def diagnose(summaries: Iterable[Summary], facts: Facts) -> Diagnosis:
             if (finding := _lasting(verdict, facts)) is None:
                 continue
             wait = verdict.wait if verdict.wait is not None else settling if verdict.rests_on else 0
-            too_new = wait and facts.now - finding.since < wait
+            # A control that starts afresh must not take back a finding on the same run of failures.
+            known = finding.since <= facts.shown.get(finding.name, -math.inf) + facts.interval
+            too_new = wait and facts.now - finding.since < wait and not known
             if too_new or _is_blip(verdict):
                 pending.append(finding)
             else:

@@ -45,3 +45,5 @@ class Facts:
     fading: frozenset[str] = frozenset()
     """Nodes whose kubelet has stopped renewing its Lease. Kubernetes is about to report them itself."""
     inspections: Inspections = Inspections()
+    shown: Mapping[str, float] = field(default_factory=dict)
+    """The findings that the coordinator has lately shown, by name, each with its `since`."""

@@ -109,3 +109,8 @@ class Finding:
     @property
     def key(self) -> tuple[Cause, str]:
         return self.cause, self.subject
+
+    @property
+    def name(self) -> str:
+        """The key, as it is stored."""
+        return " ".join(self.key)

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from nodesonde.cluster import leases
 from nodesonde.cluster.client import Json
 from nodesonde.model.facts import Inspections
-from nodesonde.model.findings import Cause, Finding
+from nodesonde.model.findings import Cause
 
 LEASE = "nodesonde-bulletin"
 ANNOTATION = "nodesonde/bulletin"
@@ -39,10 +39,6 @@ class Bulletin:
 
 
 _FORMAT = TypeAdapter(Bulletin)
-
-
-def name_of(finding: Finding) -> str:
-    return " ".join(finding.key)
 
 
 def encode(bulletin: Bulletin) -> str:

@@ -116,7 +116,9 @@ class _Visit:
         current = summaries.newest([*current, *fetched], client.now())
         absences = await self._silence.absences(self._nodes, current, told.missing_agents)
         fading = await self._silence.fading(self._nodes, current, list(absences))
-        facts = Facts(client.now(), self._nodes, namespace, settings.interval, absences, fading, inspections)
+        facts = Facts(
+            client.now(), self._nodes, namespace, settings.interval, absences, fading, inspections, told.since
+        )
         left_out += summaries.unreadable(published, facts.now)
         report = build_report(diagnose(current, facts), current, facts, left_out)
         return report, self._unsettled(report, facts, told)
@@ -125,7 +127,7 @@ class _Visit:
         if alarms := [finding for finding in report.findings if finding.severity is not Severity.INFO]:
             # Just after an outage of the API server every summary is old, and nothing here shows why.
             running = sum(absence.pod_ready for absence in facts.absences.values())
-            news = all(f.cause in _FROM_SILENCE and bulletin.name_of(f) not in told.since for f in alarms)
+            news = all(f.cause in _FROM_SILENCE and f.name not in told.since for f in alarms)
             return "silent agents to write again" if running and news and facts.now < self._began + _RETURN else ""
         if report.unconfirmed:
             return "new failures to be confirmed, or to pass"

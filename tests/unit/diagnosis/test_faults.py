@@ -28,6 +28,11 @@ def test_a_fault_is_named_in_time_and_nothing_else_is_while_it_sets_in_or_clears
     assert attempt(name, 0, held=10)[1] == []
 
 
+@pytest.mark.parametrize(("name", "seed"), [("name on one node", 2), ("size up to 70", 0)])
+def test_controls_that_are_late_or_start_afresh_neither_rename_a_fault_nor_take_it_back(name, seed):
+    assert attempt(name, seed, held=30)[1] == []
+
+
 @pytest.mark.parametrize("name", [name for name in INCIDENTS if name not in ONLY_IN_TIME])
 def test_every_mechanism_is_blamed_on_the_right_part(name):
     incident = INCIDENTS[name]

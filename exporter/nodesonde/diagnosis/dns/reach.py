@@ -1,7 +1,8 @@
 """Nodes that get no answers from the DNS Service as a whole."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from nodesonde.diagnosis.case import Case, Symptom, Verdict
@@ -11,12 +12,13 @@ from nodesonde.diagnosis.downstream import is_replica
 from nodesonde.diagnosis.weights import convincing, grouped, rate
 from nodesonde.diagnosis.wording import command, counts, some
 from nodesonde.model import pace
-from nodesonde.model.checks import NODE_CACHE, VIP, Action
+from nodesonde.model.checks import NODE_CACHE, VIP, Action, NameKind
 from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import UNANSWERED, Reason
 from nodesonde.model.summary import Topic
 
 _PROXY_CATCHES_UP = 20.0
+_SIZES_TRIED = 40.0
 
 
 def no_replicas(case: Case) -> Iterator[Verdict]:
@@ -40,7 +42,7 @@ def no_replica_answers(case: Case) -> Iterator[Verdict]:
     if len(cut.keys() - local) >= 0.8 * max(1, len(everyone)):
         if convincing(case, symptoms) and not _is_the_last_replica(symptoms):
             what = f"gets no answer from any replica ({some(s.check.server for s in symptoms)})"
-            yield Verdict(_unavailable(case, what, symptoms), symptoms, case.dns)
+            yield Verdict(_unavailable(case, what, symptoms), symptoms, case.dns, _wait_for_sizes(case, cut))
         return
     leaving = [node for node in everyone if set(case.summaries[node].servers.values()) - {"", node}]
     if len(cut) < 0.8 * len(leaving) or len({symptom.check.server for symptom in symptoms}) < 2:
@@ -49,6 +51,12 @@ def no_replica_answers(case: Case) -> Iterator[Verdict]:
         symptoms = [symptom for symptom in symptoms if symptom.check.server in served]
     for place in grid.places(case, [symptom for symptom in symptoms if symptom.result.reason in UNANSWERED]):
         yield _blocked(case, place)
+
+
+def _wait_for_sizes(case: Case, nodes: Iterable[str]) -> float | None:
+    """If made-up names pass, every real one may be of a size that is lost. The controls will soon tell."""
+    passes = grid.passes(case, islice(nodes, 20))
+    return _SIZES_TRIED if any(one.check.kind is NameKind.CONTROL for one in passes) else None
 
 
 def _is_the_last_replica(symptoms: Sequence[DnsSymptom]) -> bool:
