@@ -1,5 +1,6 @@
 """Listed external names, while cluster names resolve."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from nodesonde.diagnosis.case import Case, Verdict
@@ -19,6 +20,9 @@ def upstream(case: Case) -> Iterator[Verdict]:
     outside = [s for s in case.dns if s.check.kind is NameKind.EXTERNAL or s.check.style is Style.SEARCH]
     outside = [symptom for symptom in outside if symptom.result.reason is not Reason.HIJACKED]
     symptoms = [s for s in outside if s.check.kind is NameKind.EXTERNAL and rate([s]) > 0.3]
+    # A server that fails cluster names too says nothing of what is upstream of it.
+    inside = Counter((s.node, s.check.server) for s in grid.failing(case) if rate([s]) > 0.3) if symptoms else Counter()
+    symptoms = [symptom for symptom in symptoms if inside[symptom.node, symptom.check.server] < 2]
     nodes = {symptom.node for symptom in symptoms}
     if len(nodes) * 2 < len(grid.askers(case)) or not convincing(case, symptoms):
         return
