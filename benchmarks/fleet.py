@@ -7,6 +7,7 @@ from functools import cached_property
 from ipaddress import ip_address
 
 from nodesonde import __version__
+from nodesonde.agent import digest
 from nodesonde.agent.neighbourhood import SMALL_CLUSTER
 from nodesonde.agent.sampling import SliceOutline, choose_peers, choose_replicas, choose_slices
 from nodesonde.model.checks import VIP, Action, ApiCheck, DnsCheck, Family, NameKind, Path, PathCheck, Style
@@ -96,7 +97,7 @@ class Fleet:
         ways = ((Path.POD, "udp", PEER_PORT), (Path.POD, "tcp", PEER_PORT), (Path.HOST, "tcp", 10250))
         return replace(
             healthy,
-            dns=tuple(Result(check, *lost) for check in _dns_checks(servers)),
+            dns=digest.shortened(tuple(Result(check, *lost) for check in _dns_checks(servers)), self.size),
             paths=tuple(Result(PathCheck(peer, *way), *lost) for peer in self.peers[node] for way in ways),
             api=tuple(Result(ApiCheck(action, "nodesonde"), *lost) for action in (Action.POD, Action.CONFIGMAP)),
         )

@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from nodesonde.agent.tally import Tally
-from nodesonde.model.checks import Action, ApiCheck, Check, DnsCheck, NameKind, Path, PathCheck, Style, Test
-from nodesonde.model.observations import UNANSWERED
+from nodesonde.model import pace
+from nodesonde.model.checks import Action, ApiCheck, Check, DnsCheck, Family, NameKind, Path, PathCheck, Style, Test
+from nodesonde.model.observations import UNANSWERED, Reason
 from nodesonde.model.summary import Result, onset
 
 C = TypeVar("C", bound=Check)
@@ -18,13 +19,27 @@ _MOST_API = 24
 _SHORT_DETAIL = 100
 
 
-def dns(tallies: Sequence[Tally[DnsCheck]], now: float) -> tuple[Result[DnsCheck], ...]:
+def dns(tallies: Sequence[Tally[DnsCheck]], now: float, agents: int) -> tuple[Result[DnsCheck], ...]:
     def lines(check: DnsCheck) -> Iterable[Hashable]:
         special = check.kind is NameKind.CONTROL or check.style is not Style.DIRECT
         return [(check.name, check.style)] if special else [check.server, check.name]
 
     results = [result._replace(detail=result.detail[:_SHORT_DETAIL]) for result in _with_controls(tallies, now)]
-    return _representative(results, lines, _MOST_DNS)
+    return shortened(_representative(results, lines, _MOST_DNS), agents)
+
+
+def shortened(results: tuple[Result[DnsCheck], ...], agents: int) -> tuple[Result[DnsCheck], ...]:
+    """Among thousands of agents, one whose every query times out needs only one result for each server."""
+    # A made-up name's run also ends when the name is no longer asked.
+    lost = (r.reason is Reason.TIMEOUT and (r.failing or r.check.kind is NameKind.CONTROL) for r in results)
+    if agents <= pace.CROWD or not all(lost):
+        return results
+    chosen: dict[tuple[str, Family], Result[DnsCheck]] = {}
+    for result in results:
+        check = result.check
+        if check.style is Style.DIRECT and check.kind in (NameKind.HEADLESS, NameKind.CLUSTER_IP):
+            chosen.setdefault((check.server, check.family), result)
+    return tuple(chosen.values()) or results
 
 
 def paths(tallies: Sequence[Tally[PathCheck]], peer_port: int, now: float) -> tuple[Result[PathCheck], ...]:

@@ -216,7 +216,7 @@ class Agent:
             peers=self._measured_peers(),
             peer_port=mesh.peer_port,
             ports=tuple(str(port) for port in listed if str(port) not in self._unavailable),
-            dns=digest.dns(tallies(dns.AREA), now),
+            dns=digest.dns(tallies(dns.AREA), now, self._neighbourhood.size),
             paths=digest.paths(tallies(paths.AREA), mesh.peer_port, now),
             api=digest.api([self._publisher.tally, *tallies(api.AREA)], now),
             notices=self._journal.notices,

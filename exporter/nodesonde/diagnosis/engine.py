@@ -39,7 +39,6 @@ RULES: tuple[Rule, ...] = (
 )
 """From the bottom up, since what is lower down causes symptoms higher up."""
 
-_CROWD = 1000
 _ENOUGH = 4
 
 
@@ -118,8 +117,7 @@ def _open(current: Sequence[Summary], facts: Facts) -> Case:
 
 
 def _dns(summary: Summary, agents: int) -> Sequence[Result[DnsCheck]]:
-    """Among thousands of agents, a few results stand for one whose every query fails."""
-    if agents > _CROWD and all(result.failures for result in summary.dns):
+    if agents > pace.CROWD and all(result.failures for result in summary.dns):
         return summary.dns[:_ENOUGH]
     return summary.dns
 

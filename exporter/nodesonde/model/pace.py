@@ -6,6 +6,8 @@ REMEMBERED = 60.0
 """For how long failures that ended are still reported. By then every agent has seen the repair."""
 LASTING = 10.0
 """Failures that span less than this are a blip."""
+CROWD = 1000
+"""Above this many agents, a few results stand for one whose every DNS query fails."""
 OVER = "over"
 """The detail of a notice that no longer holds, and is only remembered."""
 

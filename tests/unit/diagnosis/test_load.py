@@ -62,3 +62,19 @@ def test_an_agent_with_news_all_the_time_keeps_to_the_pace_of_the_largest_cluste
 def test_the_findings_of_a_large_cluster_stay_few(state, wanted):
     summaries = map(decode, crowd.encoded_summaries(500, state).values())
     assert {f"{f.cause} {f.subject}" for f in diagnose(summaries, crowd.facts(500)).findings} == wanted
+
+
+@pytest.mark.parametrize("name", ["port 53 dropped", "every replica dropped", "size up to 70"])
+def test_in_a_crowd_an_agent_whose_every_query_is_lost_writes_one_result_a_server_and_the_cause_is_kept(
+    name, monkeypatch
+):
+    monkeypatch.setattr(pace, "CROWD", 0)
+
+    async def story(cluster):
+        with cluster.suffering(INCIDENTS[name].fault(cluster.world)):
+            looks = await cluster.watch(60)
+        return looks[-1][1], {summary.node: summary for summary in cluster.summaries()}["n2"]
+
+    found, summary = simulate(Shape(), 1, story)
+    assert found == {INCIDENTS[name].finding}
+    assert (sorted(result.check.server for result in summary.dns) == sorted(summary.servers)) == ("dropped" in name)
