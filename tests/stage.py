@@ -40,14 +40,6 @@ def complaint(done):
     return line
 
 
-def eventually(condition, patience=90):
-    deadline = time.monotonic() + patience
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.2)
-    return result
-
-
 def add_namespace(api, name):
     api.apply([make("Namespace", name), make("ServiceAccount", "default", name)])
 

@@ -5,14 +5,10 @@ import json
 from nodesonde.diagnosis.engine import diagnose
 from nodesonde.model.facts import Facts
 from nodesonde.model.nodes import Node
-from tests.lab.processes import wait_for
+from tests.waiting import eventually
 
 QUERIES, FAILURES = "nodesonde_dns_queries_total", "nodesonde_dns_failures_total"
 PROBES = "nodesonde_mesh_probes_total"
-
-
-def eventually(condition):
-    return wait_for(f"the condition at line {condition.__code__.co_firstlineno}", condition, 90, every=0.3)
 
 
 def seen(agent, metric, label, **labels):

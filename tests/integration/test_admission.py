@@ -19,17 +19,11 @@ from nodesonde.settings.schema import Pods, Settings
 from nodesonde.survey.admission import AdmissionInspector
 from tests.integration.webhooks import Webhooks, configuration, webhook
 from tests.lab.certificates import Authority
+from tests.waiting import until
 
 IMAGE = PodImage("localhost/nodesonde:test")
 CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/{}s"
 _numbers = itertools.count()
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not (result := await condition()):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-    return result
 
 
 class Scene:

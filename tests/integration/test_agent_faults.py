@@ -29,7 +29,6 @@ from tests.integration.observing import (
     FAILURES,
     PROBES,
     QUERIES,
-    eventually,
     kubeconfig_by_way_of,
     notices,
     seen,
@@ -40,6 +39,7 @@ from tests.integration.webhooks import Webhooks, configuration, webhook
 from tests.lab.network import API
 from tests.lab.objects import make
 from tests.lab.sandbox import endpoint, sandbox, slices
+from tests.waiting import eventually
 
 PORTS = [{"name": "client", "port": 2181}]
 SETTINGS = {

@@ -25,16 +25,10 @@ from nodesonde.model.facts import Facts, Inspections
 from nodesonde.model.nodes import Node
 from nodesonde.model.observations import Reason
 from nodesonde.settings.schema import Canary, Pods, Settings
+from tests.waiting import until
 
 NO_ADDRESS = "Failed to create pod sandbox: no IP addresses available in range set"
 _numbers = itertools.count()
-
-
-async def until(condition):
-    async with asyncio.timeout(30):
-        while not (result := condition()):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-    return result
 
 
 class Stage:

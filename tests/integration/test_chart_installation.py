@@ -6,13 +6,13 @@ import itertools
 import json
 import re
 import ssl
-import time
 
 import pytest
 
 from nodesonde.cluster.leases import agent_lease
 from tests.chart import CHART, helm
 from tests.lab.tools import REPOSITORY
+from tests.waiting import eventually
 
 HOME, OTHER = "chart-home", "chart-other"
 NODE, LONG_NODE = "chart-node", ".".join(["n" * 39] * 6)
@@ -28,13 +28,6 @@ RESTRICTED = {
     "capabilities": {"drop": ["ALL"]},
     "seccompProfile": {"type": "RuntimeDefault"},
 }
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def pod(name, **spec):

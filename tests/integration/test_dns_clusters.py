@@ -14,7 +14,6 @@ from tests.integration.observing import (
     PROBES,
     QUERIES,
     counts,
-    eventually,
     kubeconfig_by_way_of,
     notices,
     seen,
@@ -25,6 +24,7 @@ from tests.lab.network import API_SERVICE
 from tests.lab.objects import make, pod_spec
 from tests.lab.sandbox import endpoint, sandbox, slices
 from tests.lab.tools import tool
+from tests.waiting import eventually
 
 PORTS = [{"name": "client", "port": 2181}]
 LAG = "nodesonde_dns_beacon_lag_seconds"

@@ -4,8 +4,9 @@ import pytest
 
 from nodesonde.cluster.errors import ApiError
 from nodesonde.model.findings import Cause
-from tests.integration.workload_scene import eventually, new_scene, pod_spec, text_of
+from tests.integration.workload_scene import new_scene, pod_spec, text_of
 from tests.unit.workloads.kubelet import healthy
+from tests.waiting import until
 
 REFUSED = pod_spec("zk:2", serviceAccountName="nobody")
 
@@ -20,7 +21,7 @@ async def refusal_is_recorded(scene):
     async def events():
         return (await scene.client.get(f"{scene.core}/events", {"fieldSelector": "reason=FailedCreate"}))["items"]
 
-    await eventually(events)
+    await until(events)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ async def test_a_rollout_whose_next_pod_is_refused_is_stuck_until_a_pod_is_made(
         assert await scene.findings() == []
         await scene.delete(f"{scene.core}/pods/zk-0")
 
-    (finding,) = await eventually(scene.findings)
+    (finding,) = await until(scene.findings)
     assert finding.key == (Cause.ROLLOUT_STUCK, f"{kind}/{scene.namespace}/zk")
     for phrase in ("cannot be created", 'serviceaccount "nobody" not found', "zk:1 to zk:2", "no pod runs it"):
         assert phrase in text_of(finding)
@@ -55,7 +56,7 @@ async def test_a_rollout_whose_next_pod_is_refused_is_stuck_until_a_pod_is_made(
     async def cleared():
         return not await scene.findings()
 
-    await eventually(cleared)
+    await until(cleared)
 
 
 async def test_a_daemon_set_whose_next_pod_is_refused_is_stuck(scene):
@@ -65,7 +66,7 @@ async def test_a_daemon_set_whose_next_pod_is_refused_is_stuck(scene):
     await scene.workload("daemonset", pod_spec(**here))
     await scene.run_next(node, healthy)
     await scene.change("daemonset", REFUSED | here)
-    (finding,) = await eventually(scene.findings)
+    (finding,) = await until(scene.findings)
     assert finding.key == (Cause.ROLLOUT_STUCK, f"daemonset/{scene.namespace}/zk")
     assert '"nobody" not found' in text_of(finding)
 
@@ -90,7 +91,7 @@ async def test_a_scale_up_that_is_refused_after_a_finished_rollout_is_no_rollout
         changed = status.get("currentRevision", 0) == status.get("updateRevision", 1)
         return changed or "NewReplicaSetAvailable" in str(status)
 
-    await eventually(finished)
+    await until(finished)
     await scene.delete(f"{scene.core}/serviceaccounts/nobody")
 
     async def refused():
@@ -100,7 +101,7 @@ async def test_a_scale_up_that_is_refused_after_a_finished_rollout_is_no_rollout
         except ApiError:
             return True
 
-    await eventually(refused)
+    await until(refused)
     await scene.patch(f"{scene.apps}/{kind}s/zk", spec={"replicas": 2})
     await refusal_is_recorded(scene)
     assert await scene.findings() == []

@@ -9,9 +9,10 @@ from nodesonde.model.findings import Cause, Severity
 from nodesonde.model.nodes import ZONE_LABEL
 from nodesonde.model.workloads import WorkloadFacts
 from nodesonde.survey.workloads import troubled
-from tests.integration.workload_scene import HOSTNAME, NODES, LaterClient, eventually, new_scene, pod_spec, text_of
+from tests.integration.workload_scene import HOSTNAME, NODES, LaterClient, new_scene, pod_spec, text_of
 from tests.unit.workloads import kubelet
 from tests.unit.workloads.kubelet import cannot_pull, crashing, healthy
+from tests.waiting import until
 
 BROKEN = pod_spec("zk:2", "new-secret")
 APART = {
@@ -98,7 +99,7 @@ async def test_a_lone_pod_that_crashes_is_stuck_only_on_a_new_revision_even_if_i
         status = (await scene.client.get(f"{scene.apps}/{kind}s/zk"))["status"]
         return status.get("readyReplicas") == status.get("updatedReplicas") == 1
 
-    await eventually(rolled_out)
+    await until(rolled_out)
     await scene.report(second, crashing)
     (finding,) = await scene.findings()
     assert finding.key == (Cause.ROLLOUT_STUCK, f"{kind}/{scene.namespace}/zk")
@@ -158,13 +159,13 @@ async def test_a_daemon_set_is_stuck_by_its_first_updated_pod(scene):
         async def unbound():
             return (await scene.client.get(f"{scene.core}/pods", {"fieldSelector": "spec.nodeName="}))["items"]
 
-        affinity = str((await eventually(unbound))[0]["spec"]["affinity"])
+        affinity = str((await until(unbound))[0]["spec"]["affinity"])
         await scene.run_next(next(name for name in names if name in affinity), status)
 
     async def has_two_pods():
         return len((await scene.client.get(f"{scene.core}/pods"))["items"]) == 2
 
-    await eventually(has_two_pods)
+    await until(has_two_pods)
     for _ in names:
         await run_next(healthy)
     await scene.change("daemonset", BROKEN)
@@ -270,7 +271,7 @@ async def test_while_following_a_repeated_inspection_asks_nothing_and_a_repair_s
         async def all_seen():
             return await scene.findings(inspector=inspector) and not scene.facts.left_out
 
-        await eventually(all_seen)
+        await until(all_seen)
         first, asked = scene.facts, len(requests)
         assert replace(await inspector.inspect(NODES), observed_at=first.observed_at) == first
         assert len(requests) == asked
@@ -279,7 +280,7 @@ async def test_while_following_a_repeated_inspection_asks_nothing_and_a_repair_s
             return not await scene.findings(inspector=inspector)
 
         await scene.report(name, healthy)
-        await eventually(repaired)
+        await until(repaired)
         assert scene.facts.looked
         following.cancel()
         await asyncio.gather(following, return_exceptions=True)
@@ -300,7 +301,7 @@ async def test_a_missing_right_is_named_and_costs_only_what_needs_it(scene, api_
         )
         subjects = [{"kind": "ServiceAccount", "name": "default"}]
         await scene.create(f"{rbac}/rolebindings", "pods", roleRef={"kind": "Role", "name": "pods"}, subjects=subjects)
-        (finding,) = await eventually(lambda: scene.findings(inspector=scene.inspector(client)))
+        (finding,) = await until(lambda: scene.findings(inspector=scene.inspector(client)))
         assert finding.cause is Cause.IMAGE_PULL_FAILING
         for right in ("list events", "get replicasets", "list deployments", "list storageclasses"):
             assert any(right in sentence for sentence in scene.facts.left_out)
@@ -319,7 +320,7 @@ async def test_a_pod_that_was_turned_away_is_found_once_there_is_room(scene, mon
         return f"{scene.namespace}/kafka-1" in watch.items
 
     await scene.delete(f"{scene.core}/pods/kafka-0")
-    await eventually(found)
+    await until(found)
     assert not watch.overflowed
     following.cancel()
     await asyncio.gather(following, return_exceptions=True)

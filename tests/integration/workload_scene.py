@@ -1,6 +1,5 @@
 """A namespace on the real API server, with real controllers. The test plays the scheduler and the kubelets."""
 
-import asyncio
 import contextlib
 import uuid
 
@@ -13,6 +12,7 @@ from nodesonde.model.facts import Facts, Inspections
 from nodesonde.model.nodes import ZONE_LABEL, Node
 from nodesonde.settings.schema import Workloads
 from nodesonde.survey.workloads import WorkloadInspector
+from tests.waiting import until
 
 HOSTNAME = "kubernetes.io/hostname"
 SETTINGS = Workloads(stuck_after=30)
@@ -36,13 +36,6 @@ def pod_spec(image="zk:1", password="old-secret", **fields):
     return {"containers": [container], "terminationGracePeriodSeconds": 0, **fields}
 
 
-async def eventually(attempt):
-    async with asyncio.timeout(60):
-        while not (result := await attempt()):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-    return result
-
-
 class Scene:
     def __init__(self, client, namespace):
         self.client, self.namespace = client, namespace
@@ -51,7 +44,7 @@ class Scene:
 
     async def open(self):
         await self.create("/api/v1/namespaces", self.namespace)
-        await eventually(lambda: self.client.find(f"{self.core}/serviceaccounts/default"))
+        await until(lambda: self.client.find(f"{self.core}/serviceaccounts/default"))
 
     async def close(self):
         for path in reversed(self._made):
@@ -85,7 +78,7 @@ class Scene:
             raw = await self.client.get(path)
             return raw["status"].get("observedGeneration") == raw["metadata"]["generation"]
 
-        await eventually(observed)
+        await until(observed)
 
     async def run_next(self, node, status):
         """Binds the next pod without a node, gives it the status, and returns its name."""
@@ -93,7 +86,7 @@ class Scene:
         async def unbound():
             return (await self.client.get(f"{self.core}/pods", {"fieldSelector": "spec.nodeName="}))["items"]
 
-        name = (await eventually(unbound))[0]["metadata"]["name"]
+        name = (await until(unbound))[0]["metadata"]["name"]
         binding = {"metadata": {"name": name}, "target": {"name": node}}
         await self.client.request("POST", f"{self.core}/pods/{name}/binding", body=binding)
         await self.report(name, status)

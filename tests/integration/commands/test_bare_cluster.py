@@ -17,7 +17,8 @@ from tests.integration.webhooks import Webhooks, configuration, webhook
 from tests.lab.apiserver import free_ports
 from tests.lab.certificates import Authority
 from tests.lab.tools import tool
-from tests.stage import COMMAND, account, add_namespace, complaint, eventually, nodesonde
+from tests.stage import COMMAND, account, add_namespace, complaint, nodesonde
+from tests.waiting import eventually
 
 V1 = "client.authentication.k8s.io/v1"
 

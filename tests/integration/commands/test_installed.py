@@ -17,7 +17,8 @@ from nodesonde.model.facts import Inspections
 from nodesonde.model.pair_check import PairAnswer, PairRow
 from nodesonde.model.workloads import WorkloadFacts
 from nodesonde.survey import bulletin
-from tests.stage import COMMAND, Stage, account, complaint, environment, eventually, lease, nodesonde
+from tests.stage import COMMAND, Stage, account, complaint, environment, lease, nodesonde
+from tests.waiting import eventually
 
 
 @pytest.fixture(scope="module")

@@ -13,12 +13,7 @@ from nodesonde.cluster.election import Election
 from nodesonde.cluster.watch import Watch
 from tests.lab.apiserver import free_ports
 from tests.stage import Wire, account, add_namespace
-
-
-async def until(condition):
-    async with asyncio.timeout(90):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
+from tests.waiting import until
 
 
 @contextlib.asynccontextmanager

@@ -13,7 +13,8 @@ import pytest
 
 from tests.lab.apiserver import free_ports
 from tests.lab.tools import tool
-from tests.stage import COMMAND, Wire, account, environment, eventually
+from tests.stage import COMMAND, Wire, account, environment
+from tests.waiting import eventually
 
 STORIES = []
 

@@ -22,6 +22,7 @@ from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.workloads import WorkloadFacts
 from nodesonde.settings import parse
 from nodesonde.survey import bulletin
+from tests.waiting import until
 
 # As the first release wrote it, with every field set. Never rewrite it.
 GOLDEN = Path(__file__).with_name("bulletin-1.json").read_text()
@@ -50,12 +51,6 @@ def contains(whole, part):
     if isinstance(part, dict):
         return all(key in whole and contains(whole[key], value) for key, value in part.items())
     return len(whole) == len(part) and all(map(contains, whole, part)) if isinstance(part, list) else whole == part
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
 
 
 def test_a_bulletin_of_format_1_is_read_whole():
