@@ -1,6 +1,8 @@
 """Puts a diagnosis together with the matrices that a person reads it by."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from nodesonde.diagnosis.engine import Diagnosis, speaks
@@ -59,8 +61,8 @@ def _view(name: str, summary: Summary | None, facts: Facts) -> NodeView:
     paths |= {peer: _cell(own) for peer, own in grouped(probed, lambda r: r.check.peer).items()}
     results: list[Result[Any]] = [*summary.api, *summary.paths, *summary.dns]
     lines = tuple(
-        f"{describe(r.check)}: {r.failures} of {r.attempts} failed ({r.reason}). {quote(r.detail)}".strip()
-        for r in [result for result in results if _shows(result)][:_MOST_LINES]
+        f"{describe(r.check)}: {r.failures} of {r.attempts} failed ({r.reason}). {r.detail and quote(r.detail)}".strip()
+        for r in islice(filter(_shows, results), _MOST_LINES)
     )
     return NodeView(
         name, NodeState.RELAYED if summary.via else NodeState.REPORTING, zone, written_at, dns, paths, lines
@@ -68,13 +70,20 @@ def _view(name: str, summary: Summary | None, facts: Facts) -> NodeView:
 
 
 def _shows(result: Result[Any]) -> bool:
-    return result.failing and result.failures >= 3 and result.failures >= 0.07 * result.attempts
+    return result.failures >= 3 and not result.ended and result.failures >= 0.07 * result.attempts
 
 
 def _cell(results: Sequence[Result[Any]]) -> Cell:
-    if not (failing := [result for result in results if _shows(result)]):
-        return _OK
-    failures, attempts = sum(r.failures for r in failing), sum(r.attempts for r in failing)
-    reason = max(failing, key=lambda result: result.failures).reason
-    dead = len(failing) > len(results) / 2 and failures > 0.85 * attempts and reason is not Reason.SLOW
+    failing = failures = attempts = most = 0
+    reason = None
+    for result in filter(_shows, results):
+        failing, failures, attempts = failing + 1, failures + result.failures, attempts + result.attempts
+        if result.failures > most:
+            most, reason = result.failures, result.reason
+    return _failing_cell(reason, failures, attempts, mostly=failing > len(results) / 2) if failing else _OK
+
+
+@lru_cache(maxsize=4096)
+def _failing_cell(reason: Reason | None, failures: int, attempts: int, *, mostly: bool) -> Cell:
+    dead = mostly and failures > 0.85 * attempts and reason is not Reason.SLOW
     return Cell(Health.FAILING if dead else Health.DEGRADED, f"{reason}, {failures} of {attempts}")

@@ -50,7 +50,8 @@ class Report:
     """The namespace that nodesonde runs in. Empty if it is not installed."""
     expected: int = 0
     reporting: int = 0
-    nodes: tuple[NodeView, ...] = ()
+    # asyncio.run makes the repr of what it returns, twice, which for thousands of nodes takes a second.
+    nodes: tuple[NodeView, ...] = field(default=(), repr=False)
     unconfirmed: int = 0
     """How many suspected faults are too new to name."""
     left_out: tuple[str, ...] = ()
