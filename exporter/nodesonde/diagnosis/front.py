@@ -38,4 +38,4 @@ def _too_many(case: Case, summary: Summary) -> Sequence[Result[DnsCheck]]:
     # A Service may prefer the replicas on the same node, or in the same zone.
     if any(len(bad & preferred) > _SHARE * len(preferred) for preferred in (beside, near, set(by_server))):
         return ()
-    return [result for result in in_front if result.reason in UNANSWERED] if near - bad else ()
+    return [result for result in in_front if result.reason in UNANSWERED] if by_server else ()
