@@ -49,8 +49,6 @@ class Case:
     api: Sequence[Symptom[ApiCheck]] = ()
     found: Sequence[Finding] = ()
     """What earlier rules found, also if it is too new to be shown."""
-    in_front: frozenset[Symptom[DnsCheck]] = frozenset()
-    """The symptoms at the Service address that no bad replica, or path to one, accounts for."""
 
     def blamed_nodes(self, *causes: Cause) -> set[str]:
         """The nodes that earlier rules blame for one of these."""

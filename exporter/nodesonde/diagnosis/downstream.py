@@ -28,7 +28,7 @@ def dns_across(case: Case, crosses: Callable[[str, str], bool]) -> list[Symptom[
         and (
             crosses(s.node, s.summary.servers.get(s.check.server, ""))
             if is_replica(s.check)
-            else s.node in through_service and s not in case.in_front
+            else s.node in through_service
         )
     ]
 
@@ -39,6 +39,6 @@ def all_about(case: Case, nodes: Container[str]) -> list[Symptom[Any]]:
     return [
         *(s for s in case.paths if s.node in nodes or s.check.peer in nodes),
         *(s for s in case.dns if s.node in nodes or s.summary.servers.get(s.check.server) in nodes),
-        *(s for s in case.dns if has_replica and not is_replica(s.check) and s not in case.in_front),
+        *(s for s in case.dns if has_replica and not is_replica(s.check)),
         *(s for s in case.api if s.node in nodes and s.result.reason in LOST),
     ]

@@ -12,7 +12,6 @@ from nodesonde.diagnosis import (
     canaries,
     change,
     dns,
-    front,
     history,
     notices,
     paths,
@@ -105,7 +104,7 @@ def _open(current: Sequence[Summary], facts: Facts) -> Case:
     dns = [Symptom(summary, result) for summary in current for result in _dns(summary, len(current)) if result.failures]
     paths = [Symptom(summary, result) for summary in current for result in summary.paths if result.failures]
     api = [Symptom(summary, result) for summary in current for result in summary.api if result.failures]
-    case = Case(
+    return Case(
         facts,
         {summary.node: summary for summary in current if summary.network is Path.POD},
         {summary.node: summary for summary in current if summary.network is Path.HOST},
@@ -113,7 +112,6 @@ def _open(current: Sequence[Summary], facts: Facts) -> Case:
         paths,
         api,
     )
-    return replace(case, in_front=front.own_faults(case))
 
 
 def _dns(summary: Summary, agents: int) -> Sequence[Result[DnsCheck]]:

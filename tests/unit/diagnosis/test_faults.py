@@ -2,7 +2,6 @@
 
 import pytest
 
-from nodesonde.model.checks import VIP
 from nodesonde.model.findings import Cause, Severity
 from nodesonde.model.observations import Reason
 from nodesonde.probes.answers import Answer
@@ -81,8 +80,6 @@ def test_two_unrelated_faults_give_exactly_two_findings(names):
 @pytest.mark.parametrize(
     "names",
     [
-        ("replica dropped", "DNS Service dropped"),
-        ("isolated", "DNS Service dropped"),
         ("name 9 in 10", "port 53 dropped"),
         ("replica 300 ms", "port 53 dropped"),
         ("replica dropped", "isolated"),
@@ -102,17 +99,17 @@ def test_an_isolated_node_is_named_when_a_second_fault_takes_the_last_pod_path()
     assert alarms(found) == {"node_isolated node/n3", "path_blocked path/n1/n2"}
 
 
-@pytest.mark.parametrize(
-    ("shape", "prefer_it"),
-    [(Shape(hosts=("n1", "n2")), {"n1"}), (Shape(4, zones=2, hosts=("n1", "n2")), {"n1", "n3"})],
-    ids=["same node", "same zone"],
-)
-def test_a_service_that_prefers_a_dead_replica_is_not_called_broken(shape, prefer_it):
-    def preference(_):
-        return Fault(lambda p: p.query and p.query.server == VIP and p.source in prefer_it)
+def test_a_replica_that_is_added_beside_a_dead_one_does_not_make_the_service_address_look_broken():
+    async def story(cluster):
+        with cluster.suffering(INCIDENTS["replica dropped"].fault(cluster.world)):
+            await cluster.watch(90)
+            cluster.world.replicas["coredns-1"] = cluster.world.ready_replicas["coredns-1"] = "n2"
+            cluster.changed()
+            return [found for _, found in await cluster.watch(40)]
 
-    dead = INCIDENTS["replica dropped"]
-    assert alarms(steady_findings(shape, 1, dead.fault, preference)) == {dead.finding}
+    looks = simulate(Shape(hosts=("n1",)), 1, story)
+    assert looks[-1] == {INCIDENTS["replica dropped"].finding}
+    assert not any("service_proxy_broken" in finding for found in looks for finding in found)
 
 
 def test_a_fault_right_after_the_repair_of_another_is_not_taken_for_it():

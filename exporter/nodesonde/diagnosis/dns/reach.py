@@ -141,8 +141,6 @@ def service_or_cache(case: Case) -> Iterator[Verdict]:
             api = [s for s in case.api if s.node in place.nodes and s.result.reason in UNANSWERED and server == VIP]
             by_service = [s for s in api if s.check.action is not Action.CONNECT or s.check.target == VIP]
             evidence = (f"Asked directly from the same place, {replicas} answer.", *grid.elsewhere(case, place))
-            if any(r.failing and is_replica(r.check) for s in place.symptoms[:1] for r in s.summary.dns):
-                evidence += ("A failing replica would take only its share, unless the Service has session affinity.",)
             absorbs: list[Symptom[Any]] = [*grid.behind_service(case, place.nodes), *by_service]
             yield Verdict(_in_front(server, place, evidence), place.symptoms, absorbs)
 
@@ -155,7 +153,7 @@ def _in_front(server: str, place: grid.Place, controls: tuple[str, ...]) -> Find
         cause,
         place.subject,
         Severity.CRITICAL,
-        f"{what} fails {place.where}, while replicas answer when asked directly.",
+        f"{what} fails {place.where}, while every replica answers.",
         (f"{what}: {counts(place.symptoms, 'queries')}.", *controls),
         f"On that node, read the log of {suspect} and restart it. Find its pod with "
         + command("kubectl", "get", "pods", "-A", "--field-selector", f"spec.nodeName={min(place.nodes)}"),

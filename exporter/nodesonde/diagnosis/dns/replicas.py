@@ -91,7 +91,7 @@ def _blame(case: Case, share: float) -> Iterator[Verdict]:
             )
             own = [symptom for symptom in case.dns if symptom.check.server in servers]
             silent = any(symptom.result.reason in UNANSWERED for symptom in own)
-            behind = [s for s in grid.behind_service(case, None if widely else nodes) if s not in case.in_front]
+            behind = grid.behind_service(case, None if widely else nodes)
             yield Verdict(finding, symptoms, [*own, *(s for s in behind if _could_cause(s, silent=silent))])
 
 
