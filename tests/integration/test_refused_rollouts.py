@@ -17,11 +17,16 @@ async def scene(api_server):
         yield made
 
 
-async def refusal_is_recorded(scene):
-    async def events():
-        return (await scene.client.get(f"{scene.core}/events", {"fieldSelector": "reason=FailedCreate"}))["items"]
+async def refusal_is_recorded(scene, kind):
+    """Where the product reads it, and in a later second than the last pod's create."""
 
-    await until(events)
+    async def recorded():
+        if kind == "deployment":
+            return "FailedCreate" in str((await scene.client.get(f"{scene.apps}/deployments/zk"))["status"])
+        events = (await scene.client.get(f"{scene.core}/events", {"fieldSelector": "reason=FailedCreate"}))["items"]
+        return any(event["lastTimestamp"] > event["firstTimestamp"] for event in events)
+
+    await until(recorded)
 
 
 @pytest.mark.parametrize(
@@ -74,22 +79,35 @@ async def test_a_daemon_set_whose_next_pod_is_refused_is_stuck(scene):
 @pytest.mark.parametrize(("kind", "fields"), [("deployment", {}), ("statefulset", {"serviceName": "zk"})])
 async def test_a_first_revision_that_is_refused_is_no_rollout(scene, kind, fields):
     await scene.workload(kind, REFUSED, replicas=1, **fields)
-    await refusal_is_recorded(scene)
+    await refusal_is_recorded(scene, kind)
     assert await scene.findings() == []
 
 
-@pytest.mark.parametrize(("kind", "fields"), [("deployment", {}), ("statefulset", {"serviceName": "zk"})])
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        ("deployment", {}),
+        ("deployment", {"progressDeadlineSeconds": 2**31 - 1}),
+        ("statefulset", {"serviceName": "zk"}),
+        ("statefulset", {"serviceName": "zk", "updateStrategy": {"rollingUpdate": {"partition": 1}}}),
+    ],
+)
 async def test_a_scale_up_that_is_refused_after_a_finished_rollout_is_no_rollout(scene, kind, fields):
     await scene.create(f"{scene.core}/serviceaccounts", "nobody")
-    await scene.workload(kind, replicas=1, **fields)
-    await scene.run_next("n1", healthy)
+    replicas = 1 + ("updateStrategy" in fields)
+    await scene.workload(kind, replicas=replicas, **fields)
+    for _ in range(replicas):
+        await scene.run_next("n1", healthy)
     await scene.change(kind, REFUSED)
     await scene.run_next("n1", healthy)
 
     async def finished():
         status = (await scene.client.get(f"{scene.apps}/{kind}s/zk"))["status"]
-        changed = status.get("currentRevision", 0) == status.get("updateRevision", 1)
-        return changed or "NewReplicaSetAvailable" in str(status)
+        return (status.get("updatedReplicas"), status.get("readyReplicas"), status["replicas"]) == (
+            1,
+            replicas,
+            replicas,
+        )
 
     await until(finished)
     await scene.delete(f"{scene.core}/serviceaccounts/nobody")
@@ -102,6 +120,6 @@ async def test_a_scale_up_that_is_refused_after_a_finished_rollout_is_no_rollout
             return True
 
     await until(refused)
-    await scene.patch(f"{scene.apps}/{kind}s/zk", spec={"replicas": 2})
-    await refusal_is_recorded(scene)
+    await scene.patch(f"{scene.apps}/{kind}s/zk", spec={"replicas": replicas + 1})
+    await refusal_is_recorded(scene, kind)
     assert await scene.findings() == []

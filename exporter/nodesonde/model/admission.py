@@ -1,7 +1,7 @@
 """What is known of what admission does to a create."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from nodesonde.model.checks import Action, ApiCheck
@@ -118,6 +118,8 @@ class AdmissionFacts:
     """When the inspection began. It knows nothing of a fault that is younger."""
     repaired_at: float = 0
     """When a failing or slow create was last seen to work again."""
+    recovered: dict[str, float] = field(default_factory=dict)
+    """When each of the last few suspected webhooks stopped being one."""
     slow_after: float = 1
     tried: bool = False
     """Whether any create got a verdict from admission."""

@@ -69,7 +69,7 @@ def test_a_patient_memory_confirms_late_and_is_not_quickly_cleared_by_another_in
     assert [look(0, 3), look(5, 3), look(15, 3)] == [[False], [False], [True]]
     assert [look(20, 0, instance=2), look(25, 0, instance=2), look(30, 3)] == [[True]] * 3
     assert [look(35, 0), look(40, 0)] == [[True], []]
-    assert memory.repaired_at == 41
+    assert (memory.repaired_at, memory.recovered) == (41, {"a": 41})
 
 
 @pytest.mark.parametrize(

@@ -114,5 +114,5 @@ def test_a_refused_pod_is_left_to_the_finding_on_what_refuses_it_and_is_no_news_
     assert findings(by_quota, found=found(Cause.POD_CREATE_REFUSED, "namespace/other"))
     assert not findings(by_webhook, found=found(Cause.WEBHOOK_UNREACHABLE, "webhook/a.example.com"))
     assert findings(by_webhook, found=found(Cause.WEBHOOK_UNREACHABLE, "webhook/b.example.com"))
-    assert not findings(by_webhook, admission=AdmissionFacts(repaired_at=900))
-    assert findings(by_webhook, admission=AdmissionFacts(repaired_at=5))
+    assert not findings(by_webhook, admission=AdmissionFacts(recovered={"a.example.com": 900}))
+    assert findings(by_webhook, admission=AdmissionFacts(recovered={"a.example.com": 5, "b.example.com": 900}))

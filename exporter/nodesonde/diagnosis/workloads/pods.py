@@ -38,7 +38,7 @@ def _admission_explains(case: Case, workload: Workload, pod: FailingPod) -> bool
     """A controller takes a while to try again after a repair, and that is no second fault."""
     found, admission = {finding.key for finding in case.found}, case.facts.inspections.admission
     if webhook := failed_webhook(pod.message):
-        repaired = admission.repaired_at if admission else 0
+        repaired = admission.recovered.get(webhook, 0) if admission else 0
         named = any(subject == f"webhook/{webhook}" for _, subject in found)
         return named or max(pod.since, case.facts.now - _LONGEST_BACK_OFF) <= repaired
     return (Cause.POD_CREATE_REFUSED, f"namespace/{workload.namespace}") in found

@@ -56,7 +56,7 @@ def _refused(case: Case, workload: Workload, rollout: Rollout, pod: FailingPod) 
         Severity.WARNING,
         f"{_is_stuck(workload)}: its next pod {predicament(pod)}.",
         (
-            f"Its controller was last told: {quote(pod.message, 400).rstrip('.')}.",
+            f"Its controller was told: {quote(pod.message, 400).rstrip('.')}.",
             *map(_who_runs, rollout.revisions),
             *_remarks(rollout),
             *omissions(case),

@@ -139,6 +139,7 @@ class AdmissionInspector:
         self._facts = AdmissionFacts(
             began_at=began,
             repaired_at=memory.repaired_at,
+            recovered=memory.recovered,
             slow_after=self._settings.slow_after,
             tried=any(one.check.action is Action.POD and one.outcome.reason in _VERDICTS for one in experiments),
             trials=tuple(memory.trials.values()),

@@ -10,6 +10,7 @@ from nodesonde.survey.admission.experiments import Experiment
 
 CONFIRMED_AFTER = 12.0
 ADMISSION_TROUBLE = DELAYS | {Reason.WEBHOOK}
+_MOST_RECOVERED = 6
 _MISSES_AT_ITS_INSTANCE = 2
 _MISSES_ELSEWHERE = 5
 """A firewall may cut off one API server instance of several."""
@@ -30,6 +31,7 @@ class Memory:
         self.first = True
         self._patient = patient
         self.repaired_at = 0.0
+        self.recovered: dict[str, float] = {}
         self.trials: dict[ApiCheck, Trial] = {}
         self._suspects: dict[str, _Remembered] = {}
 
@@ -77,6 +79,8 @@ class Memory:
                 suspect.name != name for suspect in suspects
             ):
                 del self._suspects[name]
+                latest = sorted({**self.recovered, name: now}.items(), key=lambda entry: entry[1])
+                self.recovered = dict(latest[-_MOST_RECOVERED:])
                 self.repaired_at = now
         for suspect in suspects:
             earlier = self._suspects.get(suspect.name)

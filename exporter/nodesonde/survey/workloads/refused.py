@@ -1,5 +1,6 @@
 """Rollouts that have no failing pod to show for it, since the next one cannot be created."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from nodesonde.cluster.client import Client, Json
@@ -8,15 +9,15 @@ from nodesonde.cluster.selectors import as_query
 from nodesonde.cluster.watch import Watch
 from nodesonde.model.workloads import FailingPod, Rollout, Trouble, Workload
 from nodesonde.survey.workloads.differences import describe
-from nodesonde.survey.workloads.members import MOST_READ, by_revision, read_members
-from nodesonde.survey.workloads.rollouts import apps_path, read_versions, revision_to_compare
+from nodesonde.survey.workloads.members import MOST_READ, Member, by_revision, read_members
+from nodesonde.survey.workloads.rollouts import SETTLED, Version, apps_path, read_versions, revision_to_compare
 from nodesonde.survey.workloads.status import MESSAGE_LENGTH, condition
 
 KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 
 
 class Short(NamedTuple):
-    """A workload whose status shows that its rollout lacks a pod. In a healthy one that lasts a moment."""
+    """A workload whose status shows that its rollout may lack a pod."""
 
     kind: str
     namespace: str
@@ -46,13 +47,17 @@ async def read_refusal(client: Client, short: Short) -> Workload | None:
         return None
     owners = {raw["metadata"]["uid"], *(version.uid for version in versions.values())}
     members = await read_members(client, short.namespace, labels, owners.__contains__)
-    # A Deployment's condition is current, and the date of its change moves with that condition.
-    changed = 0 if short.kind == "Deployment" else versions[new].changed
-    progressed = max([changed, *(member.created for member in members)])
-    refusals = [refusal for refusal in refusals if refusal.last >= progressed]
-    if not refusals or any(member.revision == new and not member.healthy for member in members):
+    on_new = [member for member in members if member.revision == new]
+    progressed = max([_last_change(short.kind, raw, versions[new]), *(member.created for member in members)])
+    if not (refusals := [refusal for refusal in refusals if refusal.last > progressed]):
         return None
-    since = max(progressed, min(refusal.first for refusal in refusals))
+    # A rollout that is short of quota for its surge still goes on, as each new pod becomes available.
+    if any(not member.healthy and client.now() - member.created < SETTLED for member in on_new):
+        return None
+    began = min(refusal.first for refusal in refusals)
+    if short.kind == "DaemonSet" and not _is_rolling(raw, versions[new], members, on_new, began):
+        return None
+    since = max(progressed + (raw["spec"].get("minReadySeconds", 0) if on_new else 0), began)
     strategy = raw["spec"].get("strategy") or raw["spec"].get("updateStrategy") or {}
     other = revision_to_compare(versions, members, new)
     rollout = Rollout(
@@ -63,6 +68,20 @@ async def read_refusal(client: Client, short: Short) -> Workload | None:
     )
     missing = FailingPod(trouble=Trouble.NOT_CREATED, since=since, message=max(refusals).message[:MESSAGE_LENGTH])
     return Workload(short.kind.lower(), short.namespace, short.name, (missing,), rollout)
+
+
+def _last_change(kind: str, raw: Json, version: Version) -> float:
+    """A Deployment's is dated by its last progress, until it writes in the same place that there has been none."""
+    gave_up = kind == "Deployment" and condition(raw, "Progressing").get("reason") == "ProgressDeadlineExceeded"
+    return 0 if gave_up else version.changed
+
+
+def _is_rolling(raw: Json, version: Version, members: Sequence[Member], on_new: Sequence[Member], at: float) -> bool:
+    """A DaemonSet's status does not tell a rollout from a new node, and a sample of its pods may miss the newest."""
+    if len(members) >= MOST_READ and raw["status"].get("updatedNumberScheduled"):
+        return False
+    steps = [member.created for member in on_new if len(on_new) < len(members)]
+    return at - max([version.changed, *steps]) <= SETTLED
 
 
 class _Refusal(NamedTuple):
@@ -89,15 +108,15 @@ def _is_short(kind: str, raw: Json) -> bool:
     if spec.get("paused") or "deletionTimestamp" in raw["metadata"]:
         return False
     if kind == "Deployment":
-        rolled_out = condition(raw, "Progressing").get("reason") == "NewReplicaSetAvailable"
-        return condition(raw, "ReplicaFailure").get("reason") == "FailedCreate" and not rolled_out
-    on_delete = spec.get("updateStrategy", {}).get("type") == "OnDelete"
-    if kind == "StatefulSet":
-        there, updated = status.get("replicas", 0), status.get("updatedReplicas", 0)
-        # With OnDelete, currentRevision may stay behind after the last member has changed.
-        finished = status.get("currentRevision") == status.get("updateRevision") or (on_delete and updated >= there > 0)
-        return there < spec.get("replicas", 1) and not finished
-    there, wanted = status.get("currentNumberScheduled", 0), status.get("desiredNumberScheduled", 0)
-    # With maxSurge the old pod stays until the new one is there.
-    lacks = there < wanted or (not on_delete and status.get("numberReady", 0) == wanted > 0)
-    return bool(lacks and status.get("updatedNumberScheduled", 0) < max(there, 1))
+        rolling = condition(raw, "Progressing").get("reason") not in (None, "NewReplicaSetAvailable")
+        return rolling and condition(raw, "ReplicaFailure").get("reason") == "FailedCreate"
+    strategy = spec.get("updateStrategy", {})
+    on_delete = strategy.get("type") == "OnDelete"
+    if kind == "DaemonSet":
+        return not on_delete and bool(status.get("updatedNumberScheduled", 0) < status.get("desiredNumberScheduled", 0))
+    there, updated = status.get("replicas", 0), status.get("updatedReplicas", 0)
+    held_back = strategy.get("rollingUpdate", {}).get("partition", 0)
+    # With OnDelete or a partition, currentRevision stays behind after the last member that is due has changed.
+    parked = (on_delete or held_back) and there > 0 and updated >= there - held_back and (on_delete or updated)
+    unfinished = status.get("currentRevision") != status.get("updateRevision") and not parked
+    return bool(unfinished and there < spec.get("replicas", 1))
