@@ -17,6 +17,7 @@ _MOST_DNS = 56
 _MOST_PATHS = 72
 _MOST_API = 24
 _SHORT_DETAIL = 100
+_ONE_ATTEMPT = 5.0
 
 
 def dns(tallies: Sequence[Tally[DnsCheck]], now: float, agents: int) -> tuple[Result[DnsCheck], ...]:
@@ -52,7 +53,11 @@ def paths(tallies: Sequence[Tally[PathCheck]], peer_port: int, now: float) -> tu
         dead = [r for r in basic if r.check.path is Path.POD and r.reason in UNANSWERED and r.failures == r.attempts]
         # Where nothing gets through, the listed ports and the bursts add nothing.
         lossy = any(r.check.test is Test.BURST and 0 < r.failures < r.attempts for r in found)
-        results += basic if len(dead) == 2 and not lossy else found
+        if len(dead) == 2 and not lossy:
+            # What goes on failing after the repair is another fault.
+            repaired = max(r.ended or math.inf for r in dead) + _ONE_ATTEMPT
+            found = basic + [r for r in found if r.last > repaired and r not in basic]
+        results += found
     return _representative(results, lambda check: [check.peer], _MOST_PATHS)
 
 

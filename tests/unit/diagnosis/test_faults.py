@@ -1,7 +1,10 @@
 """More seeds, for every mechanism: python -m tests.simulation.trial 10"""
 
+from dataclasses import replace
+
 import pytest
 
+from nodesonde.model.checks import Style
 from nodesonde.model.findings import Cause, Severity
 from nodesonde.model.observations import Reason
 from nodesonde.probes.answers import Answer
@@ -125,6 +128,8 @@ def test_a_fault_right_after_the_repair_of_another_is_not_taken_for_it():
     [
         ("isolated", "overlay", "one way dropped", "MTU", "loss 1 in 5"),
         ("name 9 in 10", "size up to 56", "name 9 in 10"),
+        ("isolated", "MTU"),
+        ("loss 1 in 5", "no replicas", "DNS Service dropped"),
         ("port 53 dropped", "DNS Service dropped", "replica 300 ms", "replica SERVFAIL", "upstream silent", "wildcard"),
     ],
 )
@@ -159,6 +164,20 @@ def test_agents_that_restart_vouch_for_no_replica_that_they_have_not_measured():
 
     for seed in range(3):
         assert simulate(Shape(hosts=("n1", "n2")), seed, story) == ({INCIDENTS[name].finding},) * 2
+
+
+def test_a_late_replica_is_not_called_silent_before_the_query_that_waits_longer_is_back():
+    async def story(cluster):
+        with cluster.suffering(INCIDENTS["replica 3 s"].fault(cluster.world)):
+            await cluster.watch(30)
+        for node, (summary, *_) in cluster.leases.items():
+            hasty = tuple(result for result in summary.dns if result.check.style is not Style.PATIENT)
+            cluster.leases[node] = [replace(summary, dns=hasty)]
+        return cluster.diagnose()
+
+    diagnosis = simulate(Shape(), 1, story)
+    assert diagnosis.findings == ()
+    assert [finding.cause for finding in diagnosis.pending] == [Cause.DNS_SERVER_UNREACHABLE]
 
 
 def test_with_two_nodes_a_cut_is_pinned_on_neither():

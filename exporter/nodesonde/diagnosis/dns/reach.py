@@ -1,5 +1,6 @@
 """Nodes that get no answers from the DNS Service as a whole."""
 
+import math
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import islice
@@ -9,6 +10,7 @@ from nodesonde.diagnosis.case import Case, Symptom, Verdict
 from nodesonde.diagnosis.dns import grid
 from nodesonde.diagnosis.dns.grid import DnsSymptom
 from nodesonde.diagnosis.downstream import is_replica
+from nodesonde.diagnosis.history import AFTERMATH
 from nodesonde.diagnosis.weights import convincing, grouped, rate
 from nodesonde.diagnosis.wording import command, counts, some
 from nodesonde.model import pace
@@ -27,10 +29,16 @@ def no_replicas(case: Case) -> Iterator[Verdict]:
         until = {
             n.since + _PROXY_CATCHES_UP for node in back for n in case.summaries[node].notices if n.detail == pace.OVER
         }
-        latest = max(until)
+        # The first few checks to fail again after that would look like a fault of their own kind.
+        latest = math.inf if case.facts.now < max(until) + AFTERMATH else max(until)
         yield Verdict(None, absorbs=[s for s in grid.behind_service(case, back) if s.result.last < latest])
-    nodes = {node for node, detail in said if detail != pace.OVER}
-    if symptoms := [symptom for symptom in case.dns if symptom.node in nodes]:
+    since = {
+        node: notice.since
+        for node, _ in said
+        for notice in case.summaries[node].notices
+        if notice.topic is Topic.NO_REPLICAS and notice.detail != pace.OVER
+    }
+    if symptoms := [symptom for symptom in case.dns if symptom.result.last >= since.get(symptom.node, math.inf)]:
         yield Verdict(_unavailable(case, "has no ready replica", symptoms), symptoms, case.dns)
 
 

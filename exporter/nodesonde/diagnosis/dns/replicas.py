@@ -10,11 +10,12 @@ from nodesonde.diagnosis.dns.grid import DnsSymptom
 from nodesonde.diagnosis.downstream import is_replica
 from nodesonde.diagnosis.weights import convincing, grouped, rate
 from nodesonde.diagnosis.wording import command, counts, duration, quote, some
-from nodesonde.model.checks import BEACON
+from nodesonde.model.checks import BEACON, Style
 from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import UNANSWERED, Reason
 
 _MOST_NAMED = 5
+_PATIENT_TRIED = 40.0
 _DELAYED = (Reason.SLOW, Reason.LATE)
 _RECONNECTING = 35.0  # After a restart of the API server, CoreDNS's back-off alone can make it this late.
 
@@ -92,7 +93,14 @@ def _blame(case: Case, share: float) -> Iterator[Verdict]:
             own = [symptom for symptom in case.dns if symptom.check.server in servers]
             silent = any(symptom.result.reason in UNANSWERED for symptom in own)
             behind = grid.behind_service(case, None if widely else nodes)
-            yield Verdict(finding, symptoms, [*own, *(s for s in behind if _could_cause(s, silent=silent))])
+            absorbs = [*own, *(s for s in behind if _could_cause(s, silent=silent))]
+            yield Verdict(finding, symptoms, absorbs, _PATIENT_TRIED if _may_be_late(cause, own) else None)
+
+
+def _may_be_late(cause: Cause, symptoms: Sequence[DnsSymptom]) -> bool:
+    """Until the query that waits longer has failed too, a late answer looks like none."""
+    timeouts = [symptom.check.style for symptom in symptoms if symptom.result.reason is Reason.TIMEOUT]
+    return cause is Cause.DNS_SERVER_UNREACHABLE and bool(timeouts) and Style.PATIENT not in timeouts
 
 
 def _could_cause(symptom: DnsSymptom, *, silent: bool) -> bool:
