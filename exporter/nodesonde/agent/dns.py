@@ -13,8 +13,9 @@ from nodesonde.agent.scheduler import Job, Scheduler
 from nodesonde.agent.truth import FOR_EVER, Truth
 from nodesonde.metrics import catalogue
 from nodesonde.metrics.registry import Registry
-from nodesonde.model.checks import BEACON, DnsCheck, NameKind, Style
+from nodesonde.model.checks import BEACON, NODE_CACHE, VIP, DnsCheck, NameKind, Style
 from nodesonde.model.observations import Observation, Reason
+from nodesonde.model.summary import Topic
 from nodesonde.probes.answers import NEGATIVE, Answer
 from nodesonde.probes.dns_steady import SteadyResolver
 from nodesonde.probes.dns_wire import Wire
@@ -67,7 +68,10 @@ class DnsProbes:
 
     def retarget(self, targets: DnsTargets) -> None:
         gone = {server.label for server in self.targets.servers} - {server.label for server in targets.servers}
+        was_down, is_down = (any(n.topic is Topic.NO_REPLICAS for n in t.notices) for t in (self.targets, targets))
         self.targets = targets
+        if was_down and not is_down:
+            self._scheduler.end_runs(frozenset({f"server {VIP}", f"server {NODE_CACHE}"}))
         self._update_truths()
         for server in self._wires.keys() - set(targets.servers):
             self._wires.pop(server).close()

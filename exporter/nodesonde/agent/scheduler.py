@@ -113,6 +113,14 @@ class Scheduler:
                 entry.quick = max(entry.quick, 1)
         self._wake.set()
 
+    def end_runs(self, tags: frozenset[str]) -> None:
+        """For checks whose cause of failure is known to be gone. If they go on failing, that is a new run."""
+        for entry in self._entries():
+            if entry.job.tags & tags and entry.tally.open:
+                entry.tally.retire(self._now())
+                entry.quick = 0
+        self._on_change()
+
     async def run(self) -> None:
         try:
             while True:
@@ -197,18 +205,21 @@ class Scheduler:
     def _count(self, entry: _Entry, seen: Observation) -> None:
         tally = entry.tally
         was_open, was_reportable, was_solid = tally.open, tally.reportable, tally.rate > 0.8
-        was_cut, was_measured = tally.solid, tally.measured
+        was_measured, began = tally.measured, tally.since
+        was_cause = tally.solid or (seen.sent > 1 and tally.confirmed)  # A cut, or a lossy path.
         tally.add(seen, self._now())
-        if was_cut and not tally.open and not isinstance(tally.check, ApiCheck):
+        if was_cause and not tally.open and not isinstance(tally.check, ApiCheck):
             self._doubt_lost_queries()
         if not was_open and not tally.open:
             if not was_measured:
                 self._on_change()
             return
-        if not was_open:
-            entry.quick = entry.job.repeats
-        elif not tally.open:
+        if not tally.open:
             entry.quick = 0
+        elif not was_open or tally.since != began:
+            entry.quick = entry.job.repeats
+        elif tally.worsening:
+            entry.quick = max(entry.quick, 1)
         elif tally.streak and (was_solid or tally.streak >= 2 * seen.sent):
             entry.quick = max(entry.quick, 1)  # It may be over: find out now.
         if tally.reportable != was_reportable:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from nodesonde.model.checks import ApiCheck, Check, DnsCheck, NameKind
 from nodesonde.model.observations import Observation, Reason
@@ -17,6 +17,21 @@ _UNREFRESHED = 90.0  # In a large cluster an agent's next create may be hours aw
 _QUIET = 20.0
 _WINDOW = 40
 _LUCK = 0.005  # The chance that a fault which is still there lets enough attempts pass in a row.
+_UNHEARD_OF = 1e-4  # The chance that a run's earlier rate of loss explains the latest losses in a row.
+
+
+class _Spell(NamedTuple):
+    """The latest attempts of a run, as far as everything was lost."""
+
+    since: float = 0
+    attempts_before: int = 0
+    failures_before: int = 0
+    lost: int = 0
+
+    @property
+    def chance(self) -> float:
+        """Of so many losses in a row, after the counts before. By Laplace's rule, so that few counts prove little."""
+        return math.prod((self.failures_before + 1 + n) / (self.attempts_before + 2 + n) for n in range(self.lost))
 
 
 class Tally(Generic[C]):
@@ -29,6 +44,7 @@ class Tally(Generic[C]):
         self.since = 0.0
         self.doubted = False
         """Something else was repaired since it last failed, and may well have been its cause."""
+        self._spell = _Spell()
         self._last = 0.0
         self._seen_at = 0.0
         self._unit = 1
@@ -46,6 +62,12 @@ class Tally(Generic[C]):
     @property
     def rate(self) -> float:
         return self.failures / (self.attempts + self.streak) if self.failures else 0.0
+
+    @property
+    def worsening(self) -> bool:
+        """It has just failed, in a run that was light so far. A few more attempts show whether this is a cut."""
+        _, attempts, failures, lost = self._spell
+        return self.open and not self.streak and lost > 0 and failures < 0.4 * attempts
 
     @property
     def passing(self) -> bool:
@@ -113,12 +135,14 @@ class Tally(Generic[C]):
         return bool(self._ended) or (isinstance(self.check, DnsCheck) and self.check.kind is NameKind.CONTROL)
 
     def _fail(self, seen: Observation, reason: Reason, lost: int, now: float) -> None:
-        if lost == seen.sent > 1 and self.rate < 0.15:
-            self.attempts = self.failures = 0  # A cut is not to be diluted by the stray losses before it.
+        if self.streak or not self.open or lost < seen.sent or not self._spell.lost:
+            self._spell = _Spell(now - seen.seconds, self.attempts + self.streak if self.open else 0, self.failures)
         if not self.open:
             self.since, self.streak, self._had_passed = now - seen.seconds, 0, bool(self._passes)
         self.attempts += self.streak + seen.sent
         self.failures += lost
+        if lost == seen.sent:
+            self._extend_spell(lost)
         self.streak, self._last, self.doubted = 0, now, False
         # Older reasons fade, so that a fault which changes its nature is soon known by the new one.
         self._reasons = Counter({known: weight * 2 // 3 for known, weight in self._reasons.items()})
@@ -127,6 +151,13 @@ class Tally(Generic[C]):
         self._examples[reason] = longest if longest and longest.seconds > seen.seconds else seen
         if self.attempts > _WINDOW * self._unit:
             self.attempts, self.failures = (self.attempts + 1) // 2, (self.failures + 1) // 2
+
+    def _extend_spell(self, lost: int) -> None:
+        """A cut is not to be diluted, or dated, by the stray losses before it."""
+        spell = self._spell = self._spell._replace(lost=min(self._spell.lost + lost, _WINDOW))
+        if spell.attempts_before and spell.chance < _UNHEARD_OF:
+            self.since, self.attempts, self.failures = spell.since, spell.lost, spell.lost
+            self._spell = _Spell(spell.since, lost=spell.lost)
 
     def _was_repaired(self, seen: Observation, now: float) -> bool:
         """Whether this failure is another fault's, which came before enough passes had ended the last one's run."""

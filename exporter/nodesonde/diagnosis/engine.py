@@ -145,12 +145,18 @@ def _lasting(verdict: Verdict, facts: Facts) -> Finding | None:
     if finding and verdict.rests_on:
         if _is_over(verdict):
             return None
-        finding = replace(finding, since=onset([symptom.result for symptom in verdict.rests_on]))
+        finding = replace(finding, since=_began([symptom.result for symptom in verdict.rests_on]))
     node = facts.nodes.get(finding.subject.removeprefix("node/")) if finding and "node/" in finding.subject else None
     if finding and node and node.leaving and finding.severity is not Severity.INFO:
         note = f"{node.name} is cordoned or being removed, so this raises no alarm."
         return replace(finding, severity=Severity.INFO, evidence=(*finding.evidence, note))
     return finding
+
+
+def _began(results: Sequence[Result[Any]]) -> float:
+    """Where most checks fail outright, one with light losses may have had those before the fault."""
+    solid = [result for result in results if not result.ended and result.failures >= 0.8 * result.attempts]
+    return onset(solid if len(solid) * 2 > sum(not result.ended for result in results) else results)
 
 
 def _merged(first: Finding | None, second: Finding) -> Finding:

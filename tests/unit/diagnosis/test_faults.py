@@ -129,11 +129,13 @@ def test_a_fault_right_after_the_repair_of_another_is_not_taken_for_it():
         ("isolated", "overlay", "one way dropped", "MTU", "loss 1 in 5"),
         ("name 9 in 10", "size up to 56", "name 9 in 10"),
         ("isolated", "MTU"),
+        ("loss 1 in 5", "one way dropped"),
         ("loss 1 in 5", "no replicas", "DNS Service dropped"),
         ("port 53 dropped", "DNS Service dropped", "replica 300 ms", "replica SERVFAIL", "upstream silent", "wildcard"),
     ],
 )
-def test_each_fault_that_begins_as_soon_as_the_last_has_cleared_gets_only_its_own_name(names):
+@pytest.mark.parametrize("hosts", [("n1", "n2"), ("n2", "n3")])
+def test_each_fault_that_begins_as_soon_as_the_last_has_cleared_gets_only_its_own_name(names, hosts):
     async def story(cluster):
         problems = []
         for name in names:
@@ -145,7 +147,7 @@ def test_each_fault_that_begins_as_soon_as_the_last_has_cleared_gets_only_its_ow
                     break
         return problems
 
-    assert simulate(Shape(hosts=("n1", "n2")), 1, story) == []
+    assert simulate(Shape(hosts=hosts), 1, story) == []
 
 
 def test_agents_that_restart_vouch_for_no_replica_that_they_have_not_measured():

@@ -10,7 +10,6 @@ from nodesonde.diagnosis.case import Case, Symptom, Verdict
 from nodesonde.diagnosis.dns import grid
 from nodesonde.diagnosis.dns.grid import DnsSymptom
 from nodesonde.diagnosis.downstream import is_replica
-from nodesonde.diagnosis.history import AFTERMATH
 from nodesonde.diagnosis.weights import convincing, grouped, rate
 from nodesonde.diagnosis.wording import command, counts, some
 from nodesonde.model import pace
@@ -26,12 +25,9 @@ _SIZES_TRIED = 40.0
 def no_replicas(case: Case) -> Iterator[Verdict]:
     said = [(node, n.detail) for node, s in case.summaries.items() for n in s.notices if n.topic is Topic.NO_REPLICAS]
     if back := {node for node, detail in said if detail == pace.OVER}:
-        until = {
-            n.since + _PROXY_CATCHES_UP for node in back for n in case.summaries[node].notices if n.detail == pace.OVER
-        }
-        # The first few checks to fail again after that would look like a fault of their own kind.
-        latest = math.inf if case.facts.now < max(until) + AFTERMATH else max(until)
-        yield Verdict(None, absorbs=[s for s in grid.behind_service(case, back) if s.result.last < latest])
+        ended = max(n.since for node in back for n in case.summaries[node].notices if n.detail == pace.OVER)
+        behind = grid.behind_service(case, back)
+        yield Verdict(None, absorbs=[s for s in behind if s.result.last < ended + _PROXY_CATCHES_UP])
     since = {
         node: notice.since
         for node, _ in said

@@ -1,0 +1,34 @@
+import random
+
+from nodesonde.agent.tally import Tally
+from nodesonde.model.checks import Path, PathCheck
+from nodesonde.model.observations import Observation, Reason
+
+CHECK = PathCheck("n2", Path.POD, "tcp", 9851)
+PASSED, LOST = Observation(0), Observation(0, Reason.TIMEOUT)
+
+
+def tallied(attempts):
+    """One attempt a second: `x` is lost, `.` passes."""
+    tally = Tally(CHECK)
+    for now, attempt in enumerate(attempts):
+        tally.add(LOST if attempt == "x" else PASSED, now)
+    return tally
+
+
+def test_a_cut_is_neither_diluted_nor_dated_by_the_stray_losses_before_it():
+    strays = "x.....x.....x....."
+    result = tallied(strays + "x" * 8).result(26)
+    assert (result.attempts, result.failures, result.since) == (8, 8, len(strays))
+
+
+def test_three_losses_in_a_row_are_no_news_where_half_are_lost():
+    result = tallied("x.x.x.x.xxx").result(11)
+    assert (result.attempts, result.failures, result.since) == (11, 7, 0)
+
+
+def test_steady_loss_is_seldom_taken_for_a_cut():
+    chance = random.Random(1)
+    runs = [tallied("x" if chance.random() < 0.3 else "." for _ in range(60)) for _ in range(500)]
+    assert sum(tally.open for tally in runs) > 400
+    assert sum(tally.solid for tally in runs) <= 5
