@@ -80,7 +80,7 @@ class DnsProbes:
                 server.address, server.port, self._settings.dns.timeout, partial(self._stray, server)
             )
         self._steady = dns_plan.steady(targets, self._resolv, self._domain)
-        self._plan(dns_plan.controls(targets, self._scheduler.tallies(AREA), self._domain))
+        self._plan(dns_plan.controls(targets, self._scheduler.tallies(AREA), self._domain, self._controls))
         for label in gone:
             self._freshness.forget(label)
             for metric in (catalogue.DNS_DURATION, catalogue.DNS_STRAYS, catalogue.DNS_LAG):
@@ -89,7 +89,7 @@ class DnsProbes:
     def review(self) -> None:
         """Adds or drops controls, by what is failing now."""
         tallies = self._scheduler.tallies(AREA)
-        if (controls := dns_plan.controls(self.targets, tallies, self._domain)) != self._controls:
+        if (controls := dns_plan.controls(self.targets, tallies, self._domain, self._controls)) != self._controls:
             self._plan(controls)
         # The kept socket is to show a stale conntrack entry of its own, not one left by a fault that all queries had.
         resolver = self.targets.resolver

@@ -50,8 +50,14 @@ def steady(targets: DnsTargets, resolv: ResolvConf, domain: str) -> list[Planned
     return first + [planned._replace(rounds=planned.rounds * stretch) for planned in rest]
 
 
-def controls(targets: DnsTargets, tallies: Sequence[Tally[DnsCheck]], domain: str) -> list[Planned]:
-    """Made only while queries go unanswered: made-up names of chosen lengths, and a query that waits longer."""
+def controls(
+    targets: DnsTargets, tallies: Sequence[Tally[DnsCheck]], domain: str, before: Sequence[Planned] = ()
+) -> list[Planned]:
+    """Made only while queries go unanswered: made-up names of chosen lengths, and a query that waits longer.
+
+    Under partial loss, runs of failures come and go. The controls from `before` are kept as long as they are of use,
+    or none would gather enough attempts.
+    """
     direct = [
         t for t in tallies if t.check.style is Style.DIRECT and t.check.kind not in (NameKind.CONTROL, *DERIVED_KINDS)
     ]
@@ -62,19 +68,29 @@ def controls(targets: DnsTargets, tallies: Sequence[Tally[DnsCheck]], domain: st
     servers = sorted(servers, key=lambda server: (server.label in (VIP, NODE_CACHE), server.label))
     planned = []
     for server in servers[:2]:
-        if name := next((n for n in targets.names for c in lost if _at(c, server) and n.name == c.name), None):
-            planned.append(_plan(server, name, Style.PATIENT))
+        names = [n for n in targets.names for c in lost if _at(c, server) and n.name == c.name]
+        patient = [_plan(server, name, Style.PATIENT) for name in names]
+        planned += [one for one in patient if one in before][:1] or patient[:1]
     # A replica that loses one name among others says most about size. A dead one says nothing.
     # Nor does the Service, which mixes a dead one's losses with the others' answers.
     replicas = [server for server in servers if server.label not in (VIP, NODE_CACHE)]
     selective = [s for s in replicas or servers if any(t.passing and _at(t.check, s) for t in direct)]
     if selective or len(servers) == len(targets.servers) > 0:
-        server = (selective or servers)[0]
-        length = max(len(check.name) for check in lost if _at(check, server))
-        for step in _SIZE_STEPS:
-            if len(domain) + 2 <= length + step <= _LONGEST_NAME:
-                planned.append(_plan(server, Name(_made_up(length + step, domain), NameKind.CONTROL, "A")))
+        choices = [
+            _sizes(server, length, domain)
+            for server in selective or servers
+            for length in sorted({len(check.name) for check in lost if _at(check, server)}, reverse=True)
+        ]
+        kept = [one for one in before if one.check.kind is NameKind.CONTROL]
+        tried = {one.check for one in kept}
+        fruitful = any(t.open and t.check in tried and any(_at(t.check, s) for s in selective) for t in tallies)
+        planned += kept if kept in choices or fruitful else choices[0]
     return planned
+
+
+def _sizes(server: Server, length: int, domain: str) -> list[Planned]:
+    lengths = (length + step for step in _SIZE_STEPS if len(domain) + 2 <= length + step <= _LONGEST_NAME)
+    return [_plan(server, Name(_made_up(length, domain), NameKind.CONTROL, "A")) for length in lengths]
 
 
 def _all(targets: DnsTargets, resolv: ResolvConf, domain: str) -> Iterator[Planned]:

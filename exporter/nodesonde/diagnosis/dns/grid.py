@@ -9,10 +9,13 @@ from nodesonde.diagnosis.weights import convincing, grouped
 from nodesonde.diagnosis.wording import some
 from nodesonde.model.checks import NODE_CACHE, VIP, DnsCheck, NameKind, Style
 from nodesonde.model.findings import CLUSTER
+from nodesonde.model.observations import Reason
 from nodesonde.model.summary import Result
 
 DnsSymptom = Symptom[DnsCheck]
 
+WITHOUT_CONTROL = 50.0
+"""How long a finding waits while the checks that should bear it out do not."""
 _MOST_NAMED = 5
 _SPOKEN = {VIP: "the Service address", NODE_CACHE: "the node's cache"}
 _PLAIN = frozenset({NameKind.HEADLESS, NameKind.CLUSTER_IP, NameKind.EXTERNAL_NAME})
@@ -39,6 +42,12 @@ def is_plain(check: DnsCheck) -> bool:
 
 def failing(case: Case) -> list[DnsSymptom]:
     return [symptom for symptom in case.dns if is_plain(symptom.check)]
+
+
+def wait_for_plain(case: Case, nodes: Collection[str]) -> float | None:
+    """While these nodes also lose plain queries that no rule has explained, their other losses may share that cause."""
+    lost = sum(s.node in nodes and s.result.failing and s.result.reason is Reason.TIMEOUT for s in failing(case))
+    return WITHOUT_CONTROL if lost >= max(2, len(nodes) / 2) else None
 
 
 def passes(case: Case, nodes: Iterable[str]) -> list[Pass]:

@@ -14,7 +14,6 @@ from nodesonde.model.findings import Cause, Finding, Severity
 from nodesonde.model.observations import Reason
 
 _MOST_NAMED = 5
-_WITHOUT_CONTROL = 50.0
 _BY_LUCK = 1e-3
 
 
@@ -120,7 +119,7 @@ def _verdicts(case: Case, groups: Sequence[Sequence[DnsSymptom]]) -> Iterator[Ve
         ):
             # It may yet be the size, which would take other names with it.
             absorbs += [symptom for symptom in timeouts if not grid.is_plain(symptom.check)]
-            yield Verdict(finding, own, absorbs, _WITHOUT_CONTROL)
+            yield Verdict(finding, own, absorbs, grid.WITHOUT_CONTROL)
         else:
             yield Verdict(finding, own, absorbs)
 

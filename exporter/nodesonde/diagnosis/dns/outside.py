@@ -29,7 +29,7 @@ def upstream(case: Case) -> Iterator[Verdict]:
     names, replicas = {s.check.name for s in symptoms}, {s.check.server for s in symptoms if is_replica(s.check)}
     passing = [p.check for p in grid.passes(case, nodes) if p.check.kind is NameKind.EXTERNAL and is_replica(p.check)]
     good = {check.server for check in passing if check.name in names} - replicas
-    cause, subject, wait = Cause.DNS_UPSTREAM_FAILING, CLUSTER, None
+    cause, subject, wait = Cause.DNS_UPSTREAM_FAILING, CLUSTER, grid.wait_for_plain(case, nodes)
     summary = f"The upstream resolver fails for {some(names, 3)}; cluster names resolve."
     evidence = [f"From {some(nodes)}, at {grid.servers(symptoms)}: {counts(symptoms, 'queries')}."]
     if len(replicas) == 1 and good:

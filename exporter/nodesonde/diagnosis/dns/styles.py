@@ -61,7 +61,7 @@ def query_type(case: Case) -> Iterator[Verdict]:
             if alone
             else f"NodeLocal DNSCache avoids this race. Look for insert_failed: {command('conntrack', '-S')}",
         )
-        yield Verdict(finding, place.symptoms)
+        yield Verdict(finding, place.symptoms, wait=grid.wait_for_plain(case, place.nodes))
 
 
 def stale_conntrack(case: Case) -> Iterator[Verdict]:
