@@ -35,6 +35,11 @@ def test_controls_that_are_late_or_start_afresh_neither_rename_a_fault_nor_take_
     assert attempt(name, seed, held=30)[1] == []
 
 
+@pytest.mark.parametrize("seed", [8, 10, 12])
+def test_losing_half_of_the_short_queries_is_blamed_neither_on_their_names_nor_on_the_upstream(seed):
+    assert attempt("size up to 56 half", seed, held=30)[1] == []
+
+
 @pytest.mark.parametrize("name", [name for name in INCIDENTS if name not in ONLY_IN_TIME])
 def test_every_mechanism_is_blamed_on_the_right_part(name):
     incident = INCIDENTS[name]
