@@ -81,9 +81,13 @@ class Scene:
     async def without_metrics(self):
         return await self.account({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create"]})
 
-    def inspector(self, client=None, namespaces=None, **pods):
+    def inspector(self, client=None, namespaces=None, inherited=None, **pods):
+        """With `inherited`, that of a new leader."""
         settings = Settings(pods=Pods(**{"slow_after": 5, "creates_per_second": 100, **pods}))
-        return AdmissionInspector(client or self.client, settings, IMAGE, namespaces or [self.namespace], print)
+        where = namespaces or [self.namespace]
+        return AdmissionInspector(
+            client or self.client, settings, IMAGE, where, print, patient=bool(inherited), inherited=inherited
+        )
 
     async def findings(self, inspector=None):
         facts = await (inspector or self.inspector()).inspect(())
@@ -142,6 +146,22 @@ async def test_a_slow_validating_webhook_that_matches_configmaps_too_is_named_un
 
     await until(cleared)
     assert scene.facts.repaired_at > 0
+
+
+async def test_a_new_leader_keeps_what_the_last_one_confirmed_and_dates_its_repair(scene):
+    slow = scene.servers.serving(delay=0.8)
+    await scene.install(scene.hook("slow", slow, "Fail", timeout=10))
+    (first,) = (await scene.findings(scene.inspector(slow_after=0.6))).values()
+    (kept,) = (await scene.findings(scene.inspector(inherited=scene.facts, slow_after=0.6))).values()
+    assert (kept.name, kept.since) == (first.name, first.since)
+
+    scene.servers.servers[slow["url"]].delay = 0
+    assert await scene.findings(scene.inspector(inherited=scene.facts)) == {}
+    repaired_at = scene.facts.repaired_at
+    assert repaired_at > first.since
+    # The agents may still be waiting for their slow creates, which the next leader must know to be over.
+    await scene.findings(scene.inspector(inherited=scene.facts))
+    assert scene.facts.repaired_at == repaired_at
 
 
 async def test_webhooks_that_fail_open_at_once_are_each_named_with_their_own_fault(scene, tmp_path):

@@ -91,7 +91,9 @@ class Duties:
                 repeat("change the beacon, by which stale DNS replicas show", change, settings.dns.beacon_interval)
             if settings.pods.enabled:
                 namespaces = [identity.namespace, *settings.pods.namespaces]
-                admission = AdmissionInspector(client, settings, identity.image, namespaces, patient=True)
+                admission = AdmissionInspector(
+                    client, settings, identity.image, namespaces, patient=True, inherited=self._inherited.admission
+                )
                 repeat("look into pod creates", partial(self._inspect_admission, admission), _INSPECTION_PAUSE)
             if settings.workloads.enabled:
                 workloads = WorkloadInspector(client, settings.workloads, settings.workloads.namespaces)

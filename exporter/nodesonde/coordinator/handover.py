@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from nodesonde.model.admission import AdmissionFacts
 from nodesonde.model.canaries import CanaryFacts
 from nodesonde.model.facts import Inspections
 
@@ -12,20 +11,13 @@ LASTS = 75.0
 
 def bridged(own: Inspections, inherited: Inspections, now: float) -> Inspections:
     admission, workloads = own.admission, own.workloads
-    if inherited.admission and (admission is None or _still_confirming(admission, inherited.admission)):
+    # The new leader's inspector goes on from the inherited facts, so its first look replaces them.
+    if inherited.admission and admission is None:
         admission = replace(inherited.admission, observed_at=now)
     if inherited.workloads and not (workloads and workloads.looked):
         workloads = inherited.workloads
     canaries = _with_streaks(own.canaries, inherited.canaries) if own.canaries and inherited.canaries else own.canaries
     return Inspections(admission, canaries, workloads)
-
-
-def _still_confirming(own: AdmissionFacts, inherited: AdmissionFacts) -> bool:
-    suspects = {suspect.name for suspect in inherited.suspects if suspect.confirmed}
-    trials = {trial.check for trial in inherited.trials if trial.reason and trial.confirmed}
-    return any(not suspect.confirmed and suspect.name in suspects for suspect in own.suspects) or any(
-        trial.reason and not trial.confirmed and trial.check in trials for trial in own.trials
-    )
 
 
 def _with_streaks(own: CanaryFacts, inherited: CanaryFacts) -> CanaryFacts:

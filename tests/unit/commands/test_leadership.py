@@ -15,10 +15,11 @@ from nodesonde.coordinator.docket import HELD_FOR, Docket
 from nodesonde.diagnosis.engine import Diagnosis
 from nodesonde.metrics import catalogue
 from nodesonde.metrics.registry import Registry
-from nodesonde.model.admission import AdmissionFacts, Suspect
+from nodesonde.model.admission import AdmissionFacts, Suspect, Trial
 from nodesonde.model.canaries import CanaryFacts, Streak
 from nodesonde.model.facts import Inspections
 from nodesonde.model.findings import Cause, Finding, Severity
+from nodesonde.model.observations import Reason
 from nodesonde.model.workloads import WorkloadFacts
 from nodesonde.settings import parse
 from nodesonde.survey import bulletin
@@ -77,10 +78,17 @@ def test_what_the_last_leader_confirmed_stands_while_the_new_one_is_confirming_i
     known = AdmissionFacts(10, suspects=(Suspect("hook", confirmed=True),))
     streak = Streak(node="a", canaries=3)
     inherited = Inspections(known, CanaryFacts(streaks=(streak,)), WorkloadFacts(looked=True))
-    early = Inspections(AdmissionFacts(suspects=(Suspect("hook"),)), CanaryFacts(), WorkloadFacts())
+    early = Inspections(None, CanaryFacts(), WorkloadFacts())
     assert handover.bridged(early, inherited, 10) == inherited
     repaired = Inspections(AdmissionFacts(20), None, WorkloadFacts(20, looked=True))
     assert handover.bridged(repaired, inherited, 20) == repaired
+
+
+def test_a_later_fault_of_the_same_create_does_not_bring_back_what_the_last_leader_blamed():
+    refused = Trial(namespace="shop", reason=Reason.WEBHOOK, confirmed=True)
+    inherited = Inspections(AdmissionFacts(10, trials=(refused,), suspects=(Suspect("gone", confirmed=True),)))
+    own = Inspections(AdmissionFacts(30, trials=(Trial(namespace="shop", reason=Reason.SLOW),)))
+    assert handover.bridged(own, inherited, 30) == own
 
 
 async def test_an_inspector_that_crashes_is_reported_and_tried_again_while_the_other_duties_go_on(monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from nodesonde.cluster.counters import Calls
 from nodesonde.cluster.selectors import Requirement
 from nodesonde.cluster.webhooks import Webhook, behind, read_webhooks
-from nodesonde.model.admission import Basis, Destination, Fault
+from nodesonde.model.admission import AdmissionFacts, Basis, Destination, Fault
 from nodesonde.model.checks import Action
 from nodesonde.model.observations import Observation, Reason
 from nodesonde.survey.admission.attribution import attribute
@@ -59,7 +59,7 @@ def test_an_unreachable_and_a_slow_webhook_are_both_named():
 
 
 def test_a_patient_memory_confirms_late_and_is_not_quickly_cleared_by_another_instance():
-    memory, hooks = Memory(patient=True), [Webhook("a", fails_open=True)]
+    memory, hooks = Memory(AdmissionFacts(), patient=True), [Webhook("a", fails_open=True)]
 
     def look(at, failed, instance=1):
         seen = experiments(hooks, [0.01] * 3, {"a": Calls(3, failed, 0.001)}, instance)
@@ -82,7 +82,7 @@ def test_a_patient_memory_confirms_late_and_is_not_quickly_cleared_by_another_in
     ],
 )
 def test_the_wait_for_one_webhook_does_not_confirm_a_moments_failure_of_another(looks, confirmed):
-    memory = Memory(patient=True)
+    memory = Memory(AdmissionFacts(), patient=True)
     hooks = [Webhook(name, fails_open=True, timeout=30) for name in ("hanging", "refusing")]
     for began, ended in looks:
         took = ended - began

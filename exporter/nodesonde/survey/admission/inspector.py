@@ -43,15 +43,18 @@ class AdmissionInspector:
         progress: Callable[[str], None] = lambda _: None,
         *,
         patient: bool = False,
+        inherited: AdmissionFacts | None = None,
     ) -> None:
-        """`patient` is for a caller who will ask again: nothing is then confirmed on one quick look."""
+        """`patient` is for a caller who will ask again: nothing is then confirmed on one quick look.
+        `inherited` is where another inspector left off.
+        """
         self._client = client
         self._settings = settings.pods
         self._pod = trial_pod(settings.pods, image)
         self._namespaces = list(dict.fromkeys(namespaces))
         self._progress = progress
-        self._memory = Memory(patient=patient)
-        self._facts = AdmissionFacts()
+        self._facts = inherited or AdmissionFacts()
+        self._memory = Memory(self._facts, patient=patient)
         self._webhooks: tuple[Webhook, ...] = ()
         self._unlisted = ""
         self._listed_at = self._measured_at = self._not_before = -math.inf

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from nodesonde.model.admission import DELAYS, Basis, Suspect, Trial
-from nodesonde.model.checks import ApiCheck
+from nodesonde.model.admission import DELAYS, AdmissionFacts, Basis, Suspect, Trial
 from nodesonde.model.observations import Reason
 from nodesonde.survey.admission.experiments import Experiment
 
@@ -27,13 +26,17 @@ class _Remembered:
 class Memory:
     """A single inspection has nothing to wait for, so unless `patient` what the first sees is confirmed at once."""
 
-    def __init__(self, *, patient: bool) -> None:
+    def __init__(self, known: AdmissionFacts, *, patient: bool) -> None:
+        """`known` is what the last leader found. A suspect of its is dropped at the first look that clears it."""
         self.first = True
         self._patient = patient
-        self.repaired_at = 0.0
-        self.recovered: dict[str, float] = {}
-        self.trials: dict[ApiCheck, Trial] = {}
-        self._suspects: dict[str, _Remembered] = {}
+        self.repaired_at = known.repaired_at
+        self.recovered = known.recovered
+        self.trials = {trial.check: trial for trial in known.trials}
+        self._suspects = {
+            suspect.name: _Remembered(suspect, frozenset(), known.observed_at, _MISSES_AT_ITS_INSTANCE - 1)
+            for suspect in known.suspects
+        }
 
     @property
     def hasty(self) -> bool:
