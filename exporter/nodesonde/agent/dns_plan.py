@@ -81,7 +81,7 @@ def controls(
             for server in selective or servers
             for length in sorted({len(check.name) for check in lost if _at(check, server)}, reverse=True)
         ]
-        kept = [one for one in before if one.check.kind is NameKind.CONTROL]
+        kept = [one for one in before if one.check.kind is NameKind.CONTROL and one.server in targets.servers]
         tried = {one.check for one in kept}
         fruitful = any(t.open and t.check in tried and any(_at(t.check, s) for s in selective) for t in tallies)
         planned += kept if kept in choices or fruitful else choices[0]
