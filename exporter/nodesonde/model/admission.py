@@ -76,6 +76,8 @@ class Suspect:
     """The tried namespaces that it is not called for."""
     cleared: tuple[str, ...] = ()
     """Other webhooks that answered the same create in time."""
+    instances: tuple[float, ...] = ()
+    """The API server instances at which it was last seen, each by the time of its start."""
     since: float = 0
     confirmed: bool = False
 

@@ -73,6 +73,30 @@ def test_a_patient_memory_confirms_late_and_is_not_quickly_cleared_by_another_in
 
 
 @pytest.mark.parametrize(
+    ("looks", "then", "confirmed"),
+    [
+        ([0], (60, 3, 1), [False]),
+        ([0, 15], (60, 3, 1), [True]),
+        ([0, 15], (60, 0, 2), [True]),
+        ([0, 15], (60, 0, 1), []),
+    ],
+    ids=["a blip before and after", "still failing", "another instance answers", "repaired"],
+)
+def test_a_new_leader_goes_on_only_from_what_was_confirmed(looks, then, confirmed):
+    def look(memory, at, failed, instance):
+        seen = experiments([Webhook("a", fails_open=True)], [0.01] * 3, {"a": Calls(3, failed, 0.001)}, instance)
+        memory.learn(seen, [suspect for _, suspect in attribute(seen, 1, guess=False)], at, at + 1)
+
+    old = Memory(AdmissionFacts(), patient=True)
+    for at in looks:
+        look(old, at, 3, 1)
+    new = Memory(AdmissionFacts(looks[-1] + 1, suspects=tuple(old.suspects)), patient=True)
+    look(new, *then)
+    assert [suspect.confirmed for suspect in new.suspects] == confirmed
+    assert bool(new.repaired_at) == (not confirmed)
+
+
+@pytest.mark.parametrize(
     ("looks", "confirmed"),
     [
         ([(0, 30)], {"hanging"}),

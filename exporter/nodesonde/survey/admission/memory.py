@@ -18,7 +18,6 @@ _MISSES_ELSEWHERE = 5
 @dataclass(slots=True)
 class _Remembered:
     suspect: Suspect
-    instances: frozenset[float]
     first_look_ended: float
     misses: int = 0
 
@@ -27,15 +26,16 @@ class Memory:
     """A single inspection has nothing to wait for, so unless `patient` what the first sees is confirmed at once."""
 
     def __init__(self, known: AdmissionFacts, *, patient: bool) -> None:
-        """`known` is what the last leader found. A suspect of its is dropped at the first look that clears it."""
+        """`known` is what the last leader found. Nobody has looked since, so what it had yet to confirm is dropped."""
         self.first = True
         self._patient = patient
         self.repaired_at = known.repaired_at
         self.recovered = known.recovered
-        self.trials = {trial.check: trial for trial in known.trials}
+        self.trials = {trial.check: trial for trial in known.trials if trial.confirmed}
         self._suspects = {
-            suspect.name: _Remembered(suspect, frozenset(), known.observed_at, _MISSES_AT_ITS_INSTANCE - 1)
+            suspect.name: _Remembered(suspect, known.observed_at, misses=1)
             for suspect in known.suspects
+            if suspect.confirmed
         }
 
     @property
@@ -77,7 +77,7 @@ class Memory:
         for name, known in list(self._suspects.items()):
             known.misses += 1
             instances = _instances(name, experiments)
-            elsewhere = instances and known.instances and not instances & known.instances
+            elsewhere = instances and known.suspect.instances and instances.isdisjoint(known.suspect.instances)
             if known.misses >= (_MISSES_ELSEWHERE if elsewhere else _MISSES_AT_ITS_INSTANCE) and all(
                 suspect.name != name for suspect in suspects
             ):
@@ -92,8 +92,9 @@ class Memory:
             # A look may be long through another webhook's fault, and this one is called at its start or at its end.
             lasted = min(began - since, now - ended) + min(_waited_for(suspect, experiments), now - began)
             confirmed = self.hasty or bool(earlier and earlier.suspect.confirmed) or lasted >= CONFIRMED_AFTER
+            seen_at = tuple(sorted(_instances(suspect.name, experiments)))
             self._suspects[suspect.name] = _Remembered(
-                replace(suspect, since=since, confirmed=confirmed), _instances(suspect.name, experiments), ended
+                replace(suspect, instances=seen_at, since=since, confirmed=confirmed), ended
             )
 
 
