@@ -9,6 +9,7 @@ from functools import cache
 from nodesonde.agent.main import Agent
 from nodesonde.cluster.creates import PodImage
 from nodesonde.cluster.identity import Identity
+from nodesonde.coordinator.docket import HELD_FOR
 from nodesonde.diagnosis.engine import diagnose
 from nodesonde.model import beacon
 from nodesonde.model.checks import Family, Path
@@ -139,7 +140,7 @@ class Cluster:
             for name, node in world.nodes.items()
             if node.ready and not (name in own and own[name].is_current(now))
         }
-        shown = {finding.name: finding.since for _, found in self.history[-1:] for finding in found}
+        shown = {finding.name for at, found in self.history[-8:] if now - at <= HELD_FOR for finding in found}
         facts = Facts(now, dict(world.nodes), "nodesonde", 10, absences, frozenset(world.fading), shown=shown)
         return diagnose(current, facts)
 

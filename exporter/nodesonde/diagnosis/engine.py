@@ -61,10 +61,9 @@ def diagnose(summaries: Iterable[Summary], facts: Facts) -> Diagnosis:
             if (finding := _lasting(verdict, facts)) is None:
                 continue
             wait = verdict.wait if verdict.wait is not None else settling if verdict.rests_on else 0
-            # A control that starts afresh must not take back a finding on the same run of failures.
-            known = finding.since <= facts.shown.get(finding.name, -math.inf) + facts.interval
-            too_new = wait and facts.now - finding.since < wait and not known
-            if too_new or _is_blip(verdict):
+            too_new = (wait and facts.now - finding.since < wait) or _is_blip(verdict)
+            # A control that starts afresh, or a run that does when its fault gets worse, takes back no finding.
+            if too_new and finding.name not in facts.shown:
                 pending.append(finding)
             else:
                 shown[finding.key] = _merged(shown.get(finding.key), finding)

@@ -1,6 +1,6 @@
 """What the API server says about the cluster, beside what the agents measured."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from nodesonde.model.admission import AdmissionFacts
@@ -45,5 +45,5 @@ class Facts:
     fading: frozenset[str] = frozenset()
     """Nodes whose kubelet has stopped renewing its Lease. Kubernetes is about to report them itself."""
     inspections: Inspections = Inspections()
-    shown: Mapping[str, float] = field(default_factory=dict)
-    """The findings that the coordinator has lately shown, by name, each with its `since`."""
+    shown: Collection[str] = ()
+    """The names of the findings that the coordinator has lately shown."""

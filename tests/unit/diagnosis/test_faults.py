@@ -155,6 +155,31 @@ def test_each_fault_that_begins_as_soon_as_the_last_has_cleared_gets_only_its_ow
     assert simulate(Shape(hosts=hosts), 1, story) == []
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("worse", ["loss half", "one way dropped"])
+def test_loss_that_gets_worse_keeps_its_finding_unless_it_becomes_a_cut(worse, seed):
+    async def story(cluster):
+        with cluster.suffering(INCIDENTS["loss 1 in 5"].fault(cluster.world)):
+            await cluster.watch(90)
+        with cluster.suffering(INCIDENTS[worse].fault(cluster.world)):
+            return [found for _, found in await cluster.watch(90)]
+
+    looks = simulate(Shape(hosts=("n1", "n2")), seed, story)
+    assert looks[-10:] == [{INCIDENTS[worse].finding}] * 10
+    assert all(looks) or worse == "one way dropped"
+
+
+def test_a_replica_that_comes_back_elsewhere_under_its_name_takes_the_size_controls_with_it():
+    async def story(cluster):
+        with cluster.suffering(INCIDENTS["size up to 56"].fault(cluster.world)):
+            await cluster.watch(30)
+            cluster.world.replicas["coredns-0"] = cluster.world.ready_replicas["coredns-0"] = "n3"
+            cluster.changed()
+            return (await cluster.watch(40))[-1][1]
+
+    assert simulate(Shape(hosts=("n1", "n2")), 1, story) == {INCIDENTS["size up to 56"].finding}
+
+
 def test_agents_that_restart_vouch_for_no_replica_that_they_have_not_measured():
     name = "replica dropped"
 

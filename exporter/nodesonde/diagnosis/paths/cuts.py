@@ -15,6 +15,7 @@ from nodesonde.model.findings import CLUSTER, Cause, Finding, Severity
 from nodesonde.model.observations import UNANSWERED, Reason
 
 _SMALL = 10
+_MANY = 60
 
 
 def identity_mismatch(case: Case) -> Iterator[Verdict]:
@@ -84,8 +85,10 @@ def one_protocol_blocked(case: Case) -> Iterator[Verdict]:
 
 
 def _dead_greetings(case: Case) -> list[Symptom[PathCheck]]:
-    """Heavy loss can take every one of a few greetings, so a burst of which some came back overrules them."""
+    """Bursts say more than a few greetings, of which heavy loss can take all and earlier light loss can spare some."""
     lossy = {(s.node, s.check.peer, s.check.family) for s in lossy_bursts(case)}
+    lost = (s for s in case.paths if s.check.test is Test.BURST and s.result.failures == s.result.attempts >= _MANY)
+    silent = {(s.node, s.check.peer, s.check.family) for s in lost}
     return [
         s
         for s in case.paths
@@ -93,7 +96,7 @@ def _dead_greetings(case: Case) -> list[Symptom[PathCheck]]:
         and s.check.path is Path.POD
         and s.check.port == s.summary.peer_port
         and s.result.reason in UNANSWERED
-        and s.result.failures >= 0.85 * s.result.attempts
+        and s.result.failures >= (0.5 if (s.node, s.check.peer, s.check.family) in silent else 0.85) * s.result.attempts
         and s.result.failures > 2
         and (s.node, s.check.peer, s.check.family) not in lossy
     ]
