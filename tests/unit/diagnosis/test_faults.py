@@ -156,7 +156,7 @@ def test_each_fault_that_begins_as_soon_as_the_last_has_cleared_gets_only_its_ow
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("worse", ["loss half", "one way dropped"])
+@pytest.mark.parametrize("worse", ["loss 9 in 10", "one way dropped"])
 def test_loss_that_gets_worse_keeps_its_finding_unless_it_becomes_a_cut(worse, seed):
     async def story(cluster):
         with cluster.suffering(INCIDENTS["loss 1 in 5"].fault(cluster.world)):
