@@ -154,8 +154,9 @@ def _lasting(verdict: Verdict, facts: Facts) -> Finding | None:
 
 def _began(results: Sequence[Result[Any]]) -> float:
     """Where most checks fail outright, one with light losses may have had those before the fault."""
-    solid = [result for result in results if not result.ended and result.failures >= 0.8 * result.attempts]
-    return onset(solid if len(solid) * 2 > sum(not result.ended for result in results) else results)
+    lasting = [result for result in results if not result.ended]
+    solid = [result.since for result in lasting if result.failures >= 0.8 * result.attempts]
+    return min(solid) if len(solid) * 2 > len(lasting) else onset(results)
 
 
 def _merged(first: Finding | None, second: Finding) -> Finding:

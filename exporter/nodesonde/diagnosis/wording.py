@@ -41,9 +41,13 @@ def duration(seconds: float) -> str:
 
 def counts(symptoms: Sequence[Symptom[Any]], noun: str) -> str:
     """Such as "27 of 30 queries failed (timeout)"."""
-    failures = sum(symptom.result.failures for symptom in symptoms)
-    attempts = sum(symptom.result.attempts for symptom in symptoms)
-    return f"{failures} of {attempts} {noun} failed ({some(map(str, {symptom.result.reason for symptom in symptoms}))})"
+    failures, attempts, reasons = 0, 0, set()
+    for symptom in symptoms:
+        result = symptom.result
+        failures += result.failures
+        attempts += result.attempts
+        reasons.add(result.reason)
+    return f"{failures} of {attempts} {noun} failed ({some(map(str, reasons))})"
 
 
 def describe(check: Check) -> str:

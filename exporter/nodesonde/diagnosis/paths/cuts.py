@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from nodesonde.diagnosis.case import Case, Symptom, Verdict
@@ -16,6 +17,7 @@ from nodesonde.model.observations import UNANSWERED, Reason
 
 _SMALL = 10
 _MANY = 60
+_way = attrgetter("node", "check.peer", "check.family")
 
 
 def identity_mismatch(case: Case) -> Iterator[Verdict]:
@@ -43,7 +45,7 @@ def identity_mismatch(case: Case) -> Iterator[Verdict]:
 
 
 def nothing_passes(case: Case) -> Iterator[Verdict]:
-    by_link = grouped(_dead_greetings(case), lambda s: (s.node, s.check.peer, s.check.family))
+    by_link = grouped(_dead_greetings(case), _way)
     dead = [symptom for both in by_link.values() if len(both) == 2 for symptom in both]
     for scope in _few(part for whole in locate(case, dead) for part in _told_apart(case, whole)):
         hosts = _host_symptoms(case, scope)
@@ -86,19 +88,19 @@ def one_protocol_blocked(case: Case) -> Iterator[Verdict]:
 
 def _dead_greetings(case: Case) -> list[Symptom[PathCheck]]:
     """Bursts say more than a few greetings, of which heavy loss can take all and earlier light loss can spare some."""
-    lossy = {(s.node, s.check.peer, s.check.family) for s in lossy_bursts(case)}
-    lost = (s for s in case.paths if s.check.test is Test.BURST and s.result.failures == s.result.attempts >= _MANY)
-    silent = {(s.node, s.check.peer, s.check.family) for s in lost}
+    by_kind = grouped(case.paths, attrgetter("check.path", "check.test"))
+    lossy = set(map(_way, lossy_bursts(case)))
+    silent = {
+        _way(s) for s in by_kind.get((Path.POD, Test.BURST), ()) if s.result.failures == s.result.attempts >= _MANY
+    }
     return [
         s
-        for s in case.paths
-        if s.check.test is Test.REACH
-        and s.check.path is Path.POD
-        and s.check.port == s.summary.peer_port
+        for s in by_kind.get((Path.POD, Test.REACH), ())
+        if s.check.port == s.summary.peer_port
         and s.result.reason in UNANSWERED
-        and s.result.failures >= (0.5 if (s.node, s.check.peer, s.check.family) in silent else 0.85) * s.result.attempts
         and s.result.failures > 2
-        and (s.node, s.check.peer, s.check.family) not in lossy
+        and s.result.failures >= (0.5 if silent and _way(s) in silent else 0.85) * s.result.attempts
+        and not (lossy and _way(s) in lossy)
     ]
 
 
@@ -114,7 +116,8 @@ def _few(scopes: Iterator[Scope]) -> list[Scope]:
 
 
 def _host_symptoms(case: Case, scope: Scope) -> list[Symptom[PathCheck]]:
-    hosts = (s for s in case.paths if s.check.path is Path.HOST and s.summary.network is Path.POD)
+    host, pod = Path.HOST, Path.POD  # Looking up a member costs more than the rest, for each of 90,000 symptoms.
+    hosts = (s for s in case.paths if s.check.path is host and s.summary.network is pod)
     return [s for s in hosts if link_of(s) in scope.bad and s.check.family is scope.family]
 
 
