@@ -41,6 +41,7 @@ from nodesonde.settings import Settings
 
 _UNKNOWN_SIZE = 100  # What it assumes of a cluster whose agents it may not count.
 _REVIEW_GAP = 0.25
+_COLLECTION_GAP = 15.0
 _IDLE_REVIEW = 5.0
 
 log = structlog.get_logger()
@@ -107,6 +108,14 @@ class Agent:
                 if self._dns:
                     tasks.create_task(self._discovery.run())
                 tasks.create_task(self._keep_up())
+                tasks.create_task(self._collect_garbage())
+
+    async def _collect_garbage(self) -> None:
+        """Closed connections leave cycles with large buffers, and the agent allocates too little to trigger this."""
+        while True:
+            await asyncio.sleep(_COLLECTION_GAP)
+            async with self._scheduler.turn:
+                gc.collect()
 
     def _answer_peers(self) -> Responder:
         mesh, responder = self._settings.mesh, Responder(self._identity.node, lambda: self._publisher.unpublished)
