@@ -2,17 +2,15 @@
 
 import asyncio
 import inspect
-import time
+
+from tests.lab.processes import wait_for
 
 PATIENCE = 90
 
 
 def eventually(condition, patience=PATIENCE):
-    deadline = time.monotonic() + patience
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"{condition} did not hold within {patience} s"
-        time.sleep(0.2)
-    return result
+    """A process that does not listen yet, or an object that is not there yet, counts as "not yet"."""
+    return wait_for(str(condition), condition, patience, every=0.2)
 
 
 async def until(condition):

@@ -212,6 +212,7 @@ def test_the_label_takes_effect_at_once_up_to_the_limit_of_names(scene):
     labelled = [service(f"s{n:02}", {"nodesonde/probe": "true"}) for n in range(MOST_SERVICES + 2)]
     box.apply(*labelled)
     eventually(lambda: "s00.shop" in names(agent) and (Topic.NAMES_LEFT_OUT, "3") in notices(agent))
-    assert len({s.labels["name"] for s in agent.samples(QUERIES, kind="cluster_ip")}) == MOST_SERVICES + 1
+    # Scrapes share a rendering, which can be a second older than the summary.
+    eventually(lambda: len(names(agent, kind="cluster_ip")) == MOST_SERVICES + 1)
     box.apply(*(service(one["metadata"]["name"]) for one in labelled))
     eventually(lambda: ".shop" not in agent.get("/metrics").replace("liar.shop", "") and not notices(agent))
