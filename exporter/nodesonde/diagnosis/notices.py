@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nodesonde.diagnosis.api_server import RESTART
 from nodesonde.diagnosis.case import Case, Rule, Verdict
 from nodesonde.diagnosis.weights import grouped
 from nodesonde.diagnosis.wording import command, quote, some
@@ -77,9 +78,11 @@ def unavailable_ports(case: Case) -> Iterator[Verdict]:
 def missing_rights(case: Case) -> Iterator[Verdict]:
     notices = [notice for _, notice, _ in _agreed(case, Topic.RIGHT_MISSING, share=0)]
     refused = [s for s in case.api if s.result.reason in (Reason.FORBIDDEN, Reason.UNAUTHORIZED)]
-    messages = {quote(notice.detail) for notice in notices} | {
-        quote(s.result.detail) for s in refused if not s.result.ended
-    }
+    lasting = [s.result for s in refused if not s.result.ended]
+    # A run stays open for a while after its last failure, which may have been the end of a restart.
+    if lasting and max(result.last for result in lasting) - min(result.since for result in lasting) < RESTART:
+        lasting = []
+    messages = {quote(notice.detail) for notice in notices} | {quote(result.detail) for result in lasting}
     if not messages:
         yield Verdict(None, absorbs=refused)
         return
@@ -92,7 +95,7 @@ def missing_rights(case: Case) -> Iterator[Verdict]:
         tuple(sorted(messages)[:5]),
         "Install the chart's RBAC again, and compare with "
         + command("kubectl", "auth", "can-i", "--list", "--as", account),
-        min([notice.since for notice in notices] + [s.result.since for s in refused if not s.result.ended]),
+        min([notice.since for notice in notices] + [result.since for result in lasting]),
     )
     # A starting API server refuses everything for a moment, until it has read the roles.
     yield Verdict(finding, absorbs=refused, wait=40)

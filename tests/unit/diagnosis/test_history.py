@@ -25,3 +25,12 @@ def test_creates_that_were_slow_before_do_not_make_one_nodes_new_trouble_the_clu
 def test_creates_that_hang_on_a_node_with_no_way_to_the_api_server_are_not_its_slowness():
     cut = Result(ApiCheck(Action.CONNECT, VIP), 9, 9, Reason.UNREACHABLE, since=NOW - 120, last=NOW)
     assert causes(Summary("n3", NOW, api=(cut, *slow(NOW - 120, NOW)))) == ["api_server_unreachable"]
+
+
+def test_creates_that_were_forbidden_only_at_the_end_of_a_restart_show_no_missing_right():
+    def forbidden(last):
+        result = Result(CREATES[0], 4, 4, Reason.FORBIDDEN, "pods is forbidden", since=NOW - 55, last=last)
+        return Summary("n1", NOW, api=(result,))
+
+    assert causes(forbidden(NOW - 25)) == []
+    assert causes(forbidden(NOW - 5)) == ["rights_missing"]
