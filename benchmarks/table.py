@@ -1,6 +1,7 @@
 """The table of figures: in the terminal, in build/bench.json and in docs/performance.md."""
 
 import json
+import math
 import os
 import platform
 import re
@@ -73,7 +74,7 @@ def write_section(name: str, groups: Sequence[Measured]) -> None:
     lines = ["| what | target | figure | |", "| --- | --- | --- | --- |"]
     lines += [f"| {row.what} | {row.target} | {row.figure} | {row.verdict} |" for one in groups for row in one.rows]
     if loads := [one.load for one in groups if one.load is not None]:
-        lines += ["", f"Load average: up to {max(loads):.0f}."]
+        lines += ["", f"Load average: up to {math.ceil(max(loads))}."]
     _replace_block(name, "\n".join(lines))
     _replace_block("machine", f"Measured on {machine()}.")
 
