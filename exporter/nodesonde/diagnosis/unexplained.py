@@ -9,10 +9,13 @@ from nodesonde.core.checks import Pace
 from nodesonde.core.evidence import Evidence, Symptom
 from nodesonde.core.explanations import Explanation, Failing
 from nodesonde.core.noise import convincing, grouped, rate
+from nodesonde.core.observations import Reason
 from nodesonde.core.rules import rule
 from nodesonde.core.wording import command, quote, some
 
 _MOST_CHECKS = 8
+_SLOW_AMONG_QUICK = 2 * thresholds.CLEAR_FAILURES
+"""Slow creates that count although others were quick. A node that is busy for a moment gives a few, and all succeed."""
 
 
 @rule(Cause.UNEXPLAINED_FAILURES, after=Cause.UNEXPLAINED_FAILURES)
@@ -49,7 +52,10 @@ def _wait_for_comparisons(evidence: Evidence, symptoms: Sequence[Symptom[Any]]) 
 def _is_no_noise(evidence: Evidence, symptom: Symptom[Any]) -> bool:
     """Each symptom must convince by itself, or the light losses of thousands of nodes would add up."""
     if symptom.check.check_kind.pace is Pace.RARE:
-        return symptom.result.failures >= thresholds.CLEAR_FAILURES and rate([symptom]) > thresholds.MOSTLY
+        result = symptom.result
+        sometimes_slow = result.reason is Reason.SLOW and result.failures < result.attempts
+        least = _SLOW_AMONG_QUICK if sometimes_slow else thresholds.CLEAR_FAILURES
+        return result.failures >= least and rate([symptom]) > thresholds.MOSTLY
     return convincing(evidence, [symptom])
 
 

@@ -218,3 +218,19 @@ def test_creates_that_hang_are_not_healthy_while_their_inspection_is_under_way()
     report = build_report(diagnose(summaries, facts), summaries, facts, ())
     assert (report.findings, report.verdict) == ((), "degraded")
     assert "still under way" in report.set_aside[0]
+
+
+@pytest.mark.parametrize(
+    ("reason", "failures", "attempts", "shown"),
+    [
+        (Reason.SLOW, 3, 5, False),
+        (Reason.SLOW, 5, 7, False),
+        (Reason.SLOW, 6, 10, True),
+        (Reason.SLOW, 3, 3, True),
+        (Reason.ERROR, 3, 5, True),
+    ],
+)
+def test_a_few_slow_creates_among_quick_ones_are_no_finding(reason, failures, attempts, shown):
+    result = Result(POD, attempts=attempts, failures=failures, reason=reason, seconds=1.2, since=NOW - 70)
+    found = findings([result], nodes={"n2": NODES["n2"]})
+    assert list(found) == ([("unexplained_failures", "node/n2")] if shown else [])
