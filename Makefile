@@ -17,16 +17,19 @@ help: ## List the targets
 demo: root $(VENV) ## Start a local cluster, break it, and see the cause named (root)
 	@$(BIN)/python -m tests.lab demo
 
-# The tests mostly wait, so those without the lab run beside it in two halves, at a lower priority.
-test: FOLDERS = $(addprefix tests/integration/,commands page why)
+# The tests mostly wait, so those without the lab run beside it in three parts, at a lower priority. Each part holds
+# the lock that the lab's busiest tests wait for. `commands` is busy itself, and comes after the lab's start.
+test: FOLDERS = $(addprefix tests/integration/,page why commands)
+test: BESIDE = flock --shared --no-fork build/tests.lock nice
 test: root tools lint ## Lint, and the tests with and without the lab (root)
 	@mkdir -p build
-	@nice -n 15 $(PYTEST) tests/unit $(FOLDERS) >build/tests-1.log 2>&1 & first=$$!; \
-	  nice -n 15 $(PYTEST) tests/integration $(addprefix --ignore=,$(FOLDERS)) >build/tests-2.log 2>&1 & second=$$!; \
-	  trap 'kill $$first $$second' INT TERM; \
-	  $(MAKE) --keep-going cluster dual-stack; lab=$$?; \
-	  wait $$first; first=$$?; wait $$second; second=$$?; \
-	  cat build/tests-1.log build/tests-2.log; test $$lab = 0 -a $$first = 0 -a $$second = 0
+	@$(BESIDE) -n 19 $(PYTEST) tests/unit >build/tests-1.log 2>&1 & parts=$$!; \
+	  $(BESIDE) -n 10 $(PYTEST) $(FOLDERS) >build/tests-2.log 2>&1 & parts="$$parts $$!"; \
+	  $(BESIDE) -n 10 $(PYTEST) tests/integration $(addprefix --ignore=,$(FOLDERS)) >build/tests-3.log 2>&1 & \
+	  parts="$$parts $$!"; trap 'kill $$parts' INT TERM; \
+	  $(MAKE) --keep-going cluster dual-stack; code=$$?; \
+	  for part in $$parts; do wait $$part || code=1; done; \
+	  cat build/tests-[123].log; exit $$code
 
 lint: $(VENV) ## ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -4,6 +4,8 @@ import contextlib
 import json
 import subprocess
 
+import pytest
+
 from tests import shipping
 from tests.lab import network
 from tests.lab.faults import controlplane, dns, paths
@@ -79,6 +81,7 @@ def test_the_verdict_is_the_same_when_the_leader_is_on_the_broken_node(lab):
         wait_for("the finding's series", lambda: lab.monitoring.labels(exported, "cause", "subject") == {expected})
 
 
+@pytest.mark.long
 def test_an_upgrade_to_host_agents_and_a_rollback_keep_the_finding_and_add_no_false_one(lab):
     kubelets = f"ip saddr {{ {', '.join(map(network.address, network.NODES))} }} tcp dport 10250 drop"
     port = ("port_blocked", "port/10250")
@@ -96,6 +99,7 @@ def test_an_upgrade_to_host_agents_and_a_rollback_keep_the_finding_and_add_no_fa
     assert lab.get("daemonsets", OURS, "--selector=app.kubernetes.io/component=host-agent")["items"] == []
 
 
+@pytest.mark.long
 def test_no_canary_is_left_when_the_leader_is_killed_in_each_phase(lab):
     lab.product.upgrade("--set=config.pods.canary.interval=2s")
     for phase, is_in_it in PHASES.items():
