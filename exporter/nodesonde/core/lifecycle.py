@@ -71,13 +71,19 @@ def state_of(
         return State.FIRING
     must_last = TABLE[explanation.cause].must_last if explanation.must_last is None else explanation.must_last
     if must_last:
-        too_new = facts.now - began(explanation) < must_last
+        too_new = _known_until(explanation, facts.now) - began(explanation) < must_last
     else:
         waits_for_agents = explanation.must_last is None and bool(explanation.supported_by)
         too_new = waits_for_agents and not _every_agent_has_reported(explanation, evidence)
     if _has_stopped(explanation, must_last or pace.settling(facts.interval, len(evidence.summaries)), facts.interval):
         return State.PAUSED
     return State.PENDING if too_new or _is_blip(explanation) or may_be_misread(explanation) else State.FIRING
+
+
+def _known_until(explanation: Explanation, now: float) -> float:
+    """An agent with no news writes only its heartbeat. Once that is overdue, its fault may have ended unseen."""
+    due = (symptom.summary.written_at + symptom.summary.heartbeat for symptom in explanation.supported_by)
+    return min(now, max(due, default=now))
 
 
 def _continues_shown_finding(explanation: Explanation, shown: Mapping[str, float]) -> bool:

@@ -67,11 +67,11 @@ class Misreadings:
         own = own if own.is_pending else own._replace(changed_at=facts.now)
         if not (frequent or (symptoms and explanation.cause in _AREAS)) or facts.now - own.first_at >= LONGEST_DOUBT:
             return False
-        may_wait = facts.now - own.first_at < LONGEST_WAIT
+        findings = _rivals(explanation, {**facts.ended, **facts.shown})
+        may_wait = facts.now - own.first_at < LONGEST_WAIT or bool(findings)
         is_remembered = facts.keeps_suspicions and explanation.cause in _AREAS
         if may_wait and is_remembered and facts.now - own.changed_at < _STANDS:
             return True
-        findings = _rivals(explanation, {**facts.ended, **facts.shown})
         last_seen = {name: facts.now if one.is_pending else one.changed_at for name, one in remembered.items()}
         suspicions = _rivals(explanation, last_seen)
         old_share = sum(self._is_old(symptom.summary, symptom.result) for symptom in symptoms) / len(symptoms)
@@ -94,7 +94,8 @@ class Misreadings:
         gone = (at for name, at in suspicions.items() if name not in self.found)
         changed_at = max([own.changed_at, *gone, *(facts.suspicions[name].first_at for name in twins)])
         follows_a_finding = any(name not in self.found or _area(name) is explanation.cause.area for name in findings)
-        follows_a_suspicion = any(facts.suspicions[name].first_at < began for name in suspicions)
+        rivals = [facts.suspicions[name] for name in suspicions]
+        follows_a_suspicion = any(one.first_at < began or (one.is_pending and _came_back(one)) for one in rivals)
         has_fired = explanation.name in facts.shown or explanation.name in facts.ended
         if follows_a_finding or twins or (not has_fired and (follows_a_suspicion or _came_back(own))):
             return changed_at + PROVES_ITSELF

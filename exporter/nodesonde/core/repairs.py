@@ -18,6 +18,8 @@ LAST_TIMEOUT = 15.0
 """A check can still time out this many seconds after the last failure of its cause was seen."""
 _MOST_EARLIER_FAULTS = 4
 _PASSES_THAT_ENDED_IT = 3
+_ENDED_BY_LUCK = 5
+"""Under a partial loss, this many runs of failures may end and still be part of its pattern."""
 
 
 def resolved_symptoms(evidence: Evidence, repaired: Callable[[Evidence], set[Symptom[Any]]]) -> set[Symptom[Any]]:
@@ -28,6 +30,7 @@ def resolved_symptoms(evidence: Evidence, repaired: Callable[[Evidence], set[Sym
     lasting = [s.result.since for s in everything if not s.result.ended and s.result.ever_passed]
     began, forgotten = min(lasting, default=0) - LAST_TIMEOUT, evidence.facts.now - pace.REMEMBERED
     gone = {symptom for symptom in ended if symptom.result.ended <= forgotten or symptom.result.last < began}
+    gone |= _left_behind(everything)
     frequent = {}
     for check_type, symptoms in evidence.unexplained.items():
         if symptoms and symptoms[0].check.check_kind.pace is Pace.RARE:
@@ -46,6 +49,14 @@ def resolved_symptoms(evidence: Evidence, repaired: Callable[[Evidence], set[Sym
             }
             gone |= repaired(replace(evidence, unexplained=before))
     return gone
+
+
+def _left_behind(everything: Sequence[Symptom[Any]]) -> set[Symptom[Any]]:
+    """The failures that ended while every other check went on failing. No agent has yet to see their repair."""
+    repeated = min((s.result.last for s in everything if not s.result.ended), default=0) - LAST_TIMEOUT
+    frequent = (symptom for symptom in everything if symptom.check.check_kind.pace is not Pace.RARE)
+    earlier = {symptom for symptom in frequent if symptom.result.ended and symptom.result.last < repeated}
+    return earlier if len(earlier) > _ENDED_BY_LUCK else set()
 
 
 def without(summary: Summary, gone: Container[int]) -> Summary:

@@ -209,7 +209,7 @@ class CheckHistory(Generic[C]):
         total = self.failures == self.attempts > thresholds.CLEAR_FAILURES * self._unit
         if now - self._last > LASTING:
             return total or seen.reason is not self.reason
-        return total and self.streak > self._unit
+        return total and self.streak > 1  # Two single attempts, or one whole burst.
 
     def _passed_in_between(self, seen: Observation) -> bool:
         """Every attempt of the run failed, and then it passed twice, or once before failing in another way."""

@@ -82,13 +82,13 @@ def controls(
         return []
     names_lost = {s: names for s in targets.servers if (names := {check.name for check in lost if _at(check, s)})}
     servers = sorted(names_lost, key=lambda server: (server.label in (VIP, NODE_CACHE), server.label))
+    # The Service mixes one replica's losses with the others' answers, so it is asked only if no replica loses any.
+    replicas = [server for server in servers if server.label not in (VIP, NODE_CACHE)]
     planned = []
-    for server in servers[:2]:
+    for server in (replicas or servers)[:2]:
         patient = [_plan(server, name, Style.PATIENT) for name in targets.names if name.name in names_lost[server]]
         planned += [one for one in patient if one in before][:1] or patient[:1]
     # A replica that loses one name among others says most about size. A dead one says nothing.
-    # Nor does the Service, which mixes a dead one's losses with the others' answers.
-    replicas = [server for server in servers if server.label not in (VIP, NODE_CACHE)]
     selective = [s for s in replicas or servers if any(t.passing and _at(t.check, s) for t in direct)]
     if selective or len(servers) == len(targets.servers) > 0:
         choices = [

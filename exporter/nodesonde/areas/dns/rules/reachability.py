@@ -17,7 +17,7 @@ from nodesonde.core.noise import convincing, grouped, rate
 from nodesonde.core.observations import UNANSWERED
 from nodesonde.core.rules import rule
 from nodesonde.core.subjects import CLUSTER
-from nodesonde.core.thresholds import DEAD
+from nodesonde.core.thresholds import DEAD, OFTEN
 from nodesonde.core.wording import command, some
 
 _NEARLY_EVERY_NODE = 0.8
@@ -81,6 +81,7 @@ def _cut_off(evidence: Evidence, failing: Sequence[DnsSymptom]) -> tuple[dict[st
     late, waiting = {symptom.check.server for symptom in delayed}, {symptom.node for symptom in delayed}
     by_node = grouped(failing, lambda symptom: symptom.node)
     passing = grouped((p for p in queries.passes(evidence, by_node) if is_replica(p.check)), lambda p: p.node)
+    working = _working(evidence, failing)
     cut = {}
     for node, listed in by_node.items():
         own = _without_earlier_fault(listed, evidence.facts.interval)
@@ -89,9 +90,21 @@ def _cut_off(evidence: Evidence, failing: Sequence[DnsSymptom]) -> tuple[dict[st
         good |= {symptom.check.server for symptom in listed if symptom.result.ended} - servers
         remote = {server for server, host in hosts.items() if host not in ("", node)}
         no_remote_answer = not good or (remote and not good & (remote | servers) and servers & remote)
-        if no_remote_answer and rate(own) > _CUT_OFF and node not in waiting and not servers <= late:
+        enough = OFTEN if servers <= working else _CUT_OFF
+        if no_remote_answer and rate(own) > enough and node not in waiting and not servers <= late:
             cut[node] = own
     return cut, cut.keys() & passing.keys()
+
+
+def _working(evidence: Evidence, failing: Sequence[DnsSymptom]) -> set[str]:
+    """The replicas that lose no query from their own node, or from most nodes that ask them."""
+    working = set()
+    for server, own in grouped(failing, lambda symptom: symptom.check.server).items():
+        losing = {symptom.node for symptom in own}
+        spared = queries.askers(evidence, server) - losing
+        if len(spared) > len(losing) or own[0].summary.servers.get(server) in spared:
+            working.add(server)
+    return working
 
 
 def _without_earlier_fault(own: list[DnsSymptom], interval: float) -> list[DnsSymptom]:
