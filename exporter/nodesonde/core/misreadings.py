@@ -22,7 +22,9 @@ from nodesonde.core.thresholds import MOSTLY
 PROVES_ITSELF = 30.0
 """Seconds for which a finding must have been pending and failing, if its failures may be those of another."""
 LONGEST_WAIT = 120.0
-"""This many seconds after a finding was first pending, also with gaps, it need only fit the latest results."""
+"""This many seconds after a finding was first pending, also with gaps, it need only fit the latest results.
+
+That does not hold if its failures have already fired under another name, since the user has then been told of them."""
 LONGEST_DOUBT = 240.0
 """After this many it fires in any case. A fault in short bursts may never fit the latest results."""
 _STANDS = 4.0

@@ -45,6 +45,14 @@ def test_a_check_that_was_repaired_and_has_just_failed_again_is_no_comparison():
     assert tallied(repaired + "x").result(32) is None
 
 
+def test_one_whole_burst_that_passes_between_two_cuts_starts_a_new_run():
+    history, cut = CheckHistory(CHECK), Observation(0, Reason.TIMEOUT, sent=10, lost=10)
+    for now, burst in enumerate([cut] * 5 + [Observation(0, sent=10)] + [cut] * 3):
+        history.add(burst, now)
+    result = history.result(9)
+    assert (result.attempts, result.failures, result.since) == (30, 30, 6)
+
+
 def test_the_refusals_of_a_new_service_are_no_part_of_a_later_fault():
     check = ServiceCheck("shop/web", 80, Route.CLUSTER_IP, "10.96.0.9:80")
     result = tallied("xx.xxxx", check).result(7)

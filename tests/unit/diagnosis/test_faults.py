@@ -10,7 +10,7 @@ from nodesonde.areas.dns.probes.answers import Answer
 from nodesonde.core.causes import Cause, Severity
 from nodesonde.core.observations import Reason
 from tests.simulation.cluster import simulate
-from tests.simulation.incidents import INCIDENTS, at, chance, crossing
+from tests.simulation.incidents import INCIDENTS, at, chance, crossing, is_query
 from tests.simulation.steady import steady_findings
 from tests.simulation.trial import attempt, suffer
 from tests.simulation.world import API, Fault, Shape
@@ -45,6 +45,19 @@ def test_losing_half_of_the_short_queries_is_blamed_neither_on_their_names_nor_o
 def test_every_mechanism_is_blamed_on_the_right_part(name):
     incident = INCIDENTS[name]
     assert alarms(steady_findings(incident.shape, name, incident.fault)) == {incident.finding}
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("lost", "finding"),
+    [
+        (lambda packet: packet.source == "n2", "dns_blocked node/n2"),
+        (lambda packet: packet.query.replica == "coredns-0", "dns_server_unreachable pod/kube-system/coredns-0"),
+    ],
+)
+def test_half_of_one_nodes_queries_and_half_of_one_replicas_are_told_apart(lost, finding, seed):
+    fault = Fault(lambda packet: is_query(packet) and lost(packet) and chance(0.5))
+    assert alarms(steady_findings(Shape(4), seed, lambda _: fault)) == {finding}
 
 
 @pytest.mark.parametrize(

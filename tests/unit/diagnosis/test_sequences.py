@@ -135,6 +135,32 @@ def test_a_loss_that_turns_into_a_cut_is_no_loss_of_every_packet():
     assert wrong_names(draw(1903), 1903) == {}
 
 
+@pytest.mark.parametrize("seed", [23313, 42580])
+def test_a_filter_that_flaps_on_one_node_is_not_blamed_on_the_replicas(seed):
+    assert wrong_names(draw(seed), seed) == {}
+
+
+@pytest.mark.parametrize("seed", [22670, 23256, 23826])
+def test_a_fault_of_dns_is_not_misnamed_by_what_an_earlier_one_left_behind(seed):
+    assert wrong_names(draw(seed), seed) == {}
+
+
+def test_a_name_does_not_sit_out_its_wait_while_an_agents_heartbeat_is_overdue():
+    assert wrong_names(draw(23473), 23473) == {}
+
+
+def test_a_name_that_fires_for_the_same_failures_lengthens_the_wait_of_the_next():
+    assert wrong_names(draw(22643), 22643) == {}
+
+
+def test_a_suspicion_that_has_come_back_holds_back_its_rival():
+    assert wrong_names(draw(42399), 42399) == {}
+
+
+def test_the_bursts_that_passed_between_the_spells_of_a_broken_overlay_do_not_make_it_a_loss():
+    assert wrong_names(draw(45828), 45828) == {}
+
+
 @pytest.mark.parametrize("seed", [1526, 1615])
 def test_a_fault_that_begins_as_another_ends_is_never_called_healthy(seed):
     assert wrong_names(draw(seed), seed) == {}
@@ -204,6 +230,13 @@ def test_two_suspicions_that_keep_taking_turns_silence_each_other_for_two_minute
         return firing(WRITES, suspicions={UNEXPLAINED: Suspicion(at, 998), OTHER: Suspicion(at, 998, False)})
 
     assert (first_suspected_at(900), first_suspected_at(880)) == ([], [UNEXPLAINED])
+
+
+def test_a_name_waits_for_four_minutes_at_most_if_its_failures_have_fired_under_another():
+    def first_suspected_at(at):
+        return firing(WRITES, suspicions={UNEXPLAINED: Suspicion(at, 990)}, ended={OTHER: 960})
+
+    assert (first_suspected_at(770), first_suspected_at(760)) == ([], [UNEXPLAINED])
 
 
 def test_only_a_coordinator_waits_to_see_a_new_finding_again():

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 
 from nodesonde.areas.dns.checks import DnsCheck, is_replica
 from nodesonde.areas.dns.rules import queries
-from nodesonde.areas.dns.rules.queries import DnsSymptom
+from nodesonde.areas.dns.rules.queries import DnsSymptom, Pass
 from nodesonde.areas.dns.rules.unavailable import unavailable
 from nodesonde.areas.network.checks import PathCheck, Test
 from nodesonde.core import pace
@@ -22,7 +22,9 @@ from nodesonde.core.wording import command, some
 
 _NEARLY_EVERY_NODE = 0.8
 _CUT_OFF = 0.7
-"""A node that loses more than this share of its queries to the replicas is cut off from them."""
+"""A node that loses more than this share of its queries to the replicas is cut off from them.
+
+Less will do if those replicas are known to work."""
 _SAMPLE = 20
 
 
@@ -88,6 +90,8 @@ def _cut_off(evidence: Evidence, failing: Sequence[DnsSymptom]) -> tuple[dict[st
         hosts, servers = own[0].summary.servers, {symptom.check.server for symptom in own}
         good = {one.check.server for one in passing.get(node, ())}
         good |= {symptom.check.server for symptom in listed if symptom.result.ended} - servers
+        if servers <= working and _most_names_fail(own, passing.get(node, ())):
+            good -= servers  # Under a partial loss, a few names pass by luck.
         remote = {server for server, host in hosts.items() if host not in ("", node)}
         no_remote_answer = not good or (remote and not good & (remote | servers) and servers & remote)
         enough = OFTEN if servers <= working else _CUT_OFF
@@ -105,6 +109,11 @@ def _working(evidence: Evidence, failing: Sequence[DnsSymptom]) -> set[str]:
         if len(spared) > len(losing) or own[0].summary.servers.get(server) in spared:
             working.add(server)
     return working
+
+
+def _most_names_fail(own: Sequence[DnsSymptom], passing: Sequence[Pass]) -> bool:
+    lost = {symptom.check.name for symptom in own}
+    return len(lost) > max(1, len({one.check.name for one in passing} - lost))
 
 
 def _without_earlier_fault(own: list[DnsSymptom], interval: float) -> list[DnsSymptom]:
