@@ -194,8 +194,9 @@ class CheckHistory(Generic[C]):
             self.attempts, self.failures = (self.attempts + 1) // 2, (self.failures + 1) // 2
 
     def _extend_loss_streak(self, lost: int) -> None:
-        """Starts the counts again when light loss turns into a cut, so that the cut has its own rate and start."""
-        losses = self._loss_streak = self._loss_streak._replace(lost=min(self._loss_streak.lost + lost, _WINDOW))
+        """Starts the counts again when loss turns into a cut, so that the cut has its own rate and start."""
+        in_a_row = min(self._loss_streak.lost + lost, _WINDOW * self._unit)
+        losses = self._loss_streak = self._loss_streak._replace(lost=in_a_row)
         if losses.attempts_before and losses.chance < _UNHEARD_OF:
             self.since, self.attempts, self.failures = losses.since, losses.lost, losses.lost
             self._loss_streak = _LossStreak(losses.since, lost=losses.lost)

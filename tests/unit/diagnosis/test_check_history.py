@@ -53,6 +53,14 @@ def test_one_whole_burst_that_passes_between_two_cuts_starts_a_new_run():
     assert (result.attempts, result.failures, result.since) == (30, 30, 6)
 
 
+def test_a_cut_that_follows_heavy_loss_of_bursts_gets_its_own_counts():
+    history = CheckHistory(CHECK)
+    for now, lost in enumerate([8] * 16 + [10] * 8):
+        history.add(Observation(0, Reason.TIMEOUT, sent=10, lost=lost), now)
+    result = history.result(24)
+    assert (result.attempts, result.failures, result.since) == (80, 80, 16)
+
+
 def test_the_refusals_of_a_new_service_are_no_part_of_a_later_fault():
     check = ServiceCheck("shop/web", 80, Route.CLUSTER_IP, "10.96.0.9:80")
     result = tallied("xx.xxxx", check).result(7)

@@ -131,8 +131,13 @@ def test_timeouts_after_a_blocked_port_are_not_taken_for_a_replicas_own_error():
     assert wrong_names(draw(1637), 1637) == {}
 
 
-def test_a_loss_that_turns_into_a_cut_is_no_loss_of_every_packet():
-    assert wrong_names(draw(1903), 1903) == {}
+@pytest.mark.parametrize("seed", [1903, 61959])
+def test_a_loss_that_turns_into_a_cut_is_no_loss_of_every_packet(seed):
+    assert wrong_names(draw(seed), seed) == {}
+
+
+def test_a_filter_for_all_of_tcp_that_comes_and_goes_is_not_blamed_on_each_port():
+    assert wrong_names(draw(61241), 61241) == {}
 
 
 @pytest.mark.parametrize("seed", [23313, 42580])

@@ -46,7 +46,8 @@ def nothing_passes(evidence: Evidence) -> Iterator[Explanation]:
 @rule(Cause.PATH_BLOCKED)
 def one_protocol_blocked(evidence: Evidence) -> Iterator[Explanation]:
     """All TCP or all UDP. If a listed port of the same protocol passes, it is left to the rule for ports."""
-    for protocol, symptoms in grouped(_dead_greetings(evidence), lambda s: s.check.protocol).items():
+    greetings = dict.fromkeys([*_dead_greetings(evidence), *_failing_with_other_ports(evidence)])
+    for protocol, symptoms in grouped(greetings, lambda s: s.check.protocol).items():
         other = "udp" if protocol == "tcp" else "tcp"
         whole = [s for s in symptoms if not _passes(s, protocol) and _passes(s, other)]
         for scope in _few(scope for scope in locate(evidence, whole) if scope.kind != "cluster"):
@@ -93,6 +94,17 @@ def _dead_greetings(evidence: Evidence) -> list[PathSymptom]:
         and s.result.failures >= s.result.attempts * (_BESIDE_SILENCE[s.check.protocol] if _way(s) in silent else DEAD)
         and not (lossy and _way(s) in lossy)
     ]
+
+
+def _failing_with_other_ports(evidence: Evidence) -> list[PathSymptom]:
+    """The greetings that mostly fail, as do the listed ports beside them. A filter that comes and goes gives that."""
+    paths = evidence.symptoms(PathCheck)
+    tried = (s for s in paths if s.check.test is Test.REACH and s.check.network is Network.POD and s.result.failing)
+    failing = (s for s in tried if s.result.reason in UNANSWERED and s.result.failures >= CLEAR_FAILURES)
+    by_way = grouped((s for s in failing if rate([s]) > MOSTLY), lambda s: (_way(s), s.check.protocol))
+    lossy = set(map(_way, lossy_bursts(evidence)))
+    several = (own for (way, _), own in by_way.items() if len(own) > 1 and way not in lossy)
+    return [s for own in several for s in own if s.check.port == s.summary.peer_port]
 
 
 def _lossy_ways(evidence: Evidence, greetings: Iterable[PathSymptom]) -> set[Any]:
