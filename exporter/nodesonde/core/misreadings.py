@@ -29,6 +29,8 @@ LONGEST_DOUBT = 240.0
 """After this many it fires in any case. A fault in short bursts may never fit the latest results."""
 _STANDS = 4.0
 """Seconds for which the coordinator must have seen a finding. One odd summary can fit a cause until the next."""
+_STANDS_AFTER_OTHERS = 12.0
+"""If its failures had other names first, it must stand for as long as they did, up to this many seconds."""
 _RETRIED = 8.0
 """A check that goes on failing has failed again within an interval and this many seconds."""
 _SLOW_ONSET = 30.0
@@ -71,11 +73,12 @@ class Misreadings:
             return False
         findings = _rivals(explanation, {**facts.ended, **facts.shown})
         may_wait = facts.now - own.first_at < LONGEST_WAIT or bool(findings)
-        is_remembered = facts.keeps_suspicions and explanation.cause in _AREAS
-        if may_wait and is_remembered and facts.now - own.changed_at < _STANDS:
-            return True
         last_seen = {name: facts.now if one.is_pending else one.changed_at for name, one in remembered.items()}
         suspicions = _rivals(explanation, last_seen)
+        others_stood = own.changed_at - min((remembered[name].first_at for name in suspicions), default=own.changed_at)
+        stands = min(max(_STANDS, others_stood), _STANDS_AFTER_OTHERS)
+        if may_wait and facts.keeps_suspicions and explanation.cause in _AREAS and facts.now - own.changed_at < stands:
+            return True
         old_share = sum(self._is_old(symptom.summary, symptom.result) for symptom in symptoms) / len(symptoms)
         if not (findings or suspicions or _came_back(own) or old_share > _NEARLY_ALL):
             return False

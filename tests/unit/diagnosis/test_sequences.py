@@ -136,6 +136,11 @@ def test_a_loss_that_turns_into_a_cut_is_no_loss_of_every_packet(seed):
     assert wrong_names(draw(seed), seed) == {}
 
 
+@pytest.mark.parametrize("seed", [62211, 63281])
+def test_a_name_that_fits_for_a_few_seconds_after_other_names_does_not_fire(seed):
+    assert wrong_names(draw(seed), seed) == {}
+
+
 def test_a_filter_for_all_of_tcp_that_comes_and_goes_is_not_blamed_on_each_port():
     assert wrong_names(draw(61241), 61241) == {}
 
