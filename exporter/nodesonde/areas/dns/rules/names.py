@@ -99,10 +99,12 @@ def _explain(evidence: Evidence, own: Sequence[DnsSymptom]) -> Explanation:
 
 
 def _wait_for_sizes(evidence: Evidence, own: Sequence[DnsSymptom], timeouts: Sequence[DnsSymptom]) -> float:
-    """Failures that were named a loss by size wait while that may be flapping, which blurs the counts."""
+    """Failures that were suspected or named a loss by size wait while that may be flapping, which blurs the counts."""
     facts, cause = evidence.facts, Cause.DNS_LOSS_BY_SIZE
     after = max(onset([symptom.result for symptom in own]), facts.now - LONGEST_FLAP)
-    was_named = any(name.startswith(f"{cause} ") and at > after for name, at in {**facts.ended, **facts.shown}.items())
+    suspected = ((name, one.changed_at) for name, one in facts.suspicions.items())
+    named = [*suspected, *facts.ended.items(), *facts.shown.items()]
+    was_named = any(name.startswith(f"{cause} ") and at > after for name, at in named)
     is_found = any(finding.cause is cause for finding in evidence.found)
     if was_named and not is_found:
         return math.inf
