@@ -145,6 +145,10 @@ def test_a_loss_by_size_that_was_only_suspected_so_far_is_not_blamed_on_a_name()
     assert wrong_names(draw(65274), 65274) == {}
 
 
+def test_a_loss_by_size_in_both_ip_families_is_no_outage_of_dns():
+    assert wrong_names(draw(66152), 66152) == {}
+
+
 def test_a_filter_for_all_of_tcp_that_comes_and_goes_is_not_blamed_on_each_port():
     assert wrong_names(draw(61241), 61241) == {}
 

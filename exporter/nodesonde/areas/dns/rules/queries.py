@@ -20,6 +20,8 @@ Pass = Measurement[DnsCheck]
 
 _SIZES_TRIED = 40.0
 """Seconds until made-up names of several lengths have shown whether the size of a query matters."""
+_SIZES_TRIED_DUAL_STACK = 60.0
+"""The queries over both IP families share one budget, so that takes longer."""
 _NODES_LOOKED_AT = 20
 WITHOUT_COMPARISON = 50.0
 """Seconds that a finding waits while other failures suggest that it may have a wider cause."""
@@ -115,8 +117,10 @@ def wait_for_plain(evidence: Evidence, nodes: Collection[str]) -> float | None:
 def wait_for_sizes(evidence: Evidence, nodes: Iterable[str]) -> float | None:
     """If made-up names pass, every real name may happen to have a size that is lost."""
     made_up = passes(evidence, islice(nodes, _NODES_LOOKED_AT), lambda check: check.kind is NameKind.CONTROL)
-    lost = any(symptom.result.reason is Reason.TIMEOUT for symptom in evidence.symptoms(DnsCheck))
-    return _SIZES_TRIED if made_up and lost else None
+    lost = {s.check.family for s in evidence.symptoms(DnsCheck) if s.result.reason is Reason.TIMEOUT}
+    if not (made_up and lost):
+        return None
+    return _SIZES_TRIED if len(lost) == 1 else _SIZES_TRIED_DUAL_STACK
 
 
 def askers(evidence: Evidence, server: str = "") -> set[str]:
